@@ -92,11 +92,13 @@ fn steps(project: &Dir) -> Vec<Value> {
     for step in &mut steps {
         step["commit"].take();
         // Only the first commit is made at the time of the run.
-        if step["time"]
-            .as_str()
-            .is_some_and(|time| !time.starts_with("2023"))
-        {
-            step["time"].take();
+        for key in ["time", "landed"] {
+            if step[key]
+                .as_str()
+                .is_some_and(|time| !time.starts_with("2023"))
+            {
+                step[key].take();
+            }
         }
     }
     steps

@@ -1,4 +1,4 @@
-//! Records that an apply succeeded or failed, and shares those receipts through the `vend/receipts`
+//! Records that an apply succeeded or failed, and shares those receipts through the `vend-applied`
 //! branch.
 //!
 //! [`for_head`] makes the receipts for the commit that was applied. [`record`] appends them to the

@@ -62,7 +62,7 @@ fn a_shared_catalog_gets_the_address_and_each_stage_its_own_pin() {
         .commit("Start")
         .vend("init")
         .ok()
-        .says("its state address follows the folder");
+        .says("its state address depends on the folder");
     adopt_and_promote(&project);
     assert_eq!(
         project.git("diff --name-only HEAD^ HEAD -- stacks"),

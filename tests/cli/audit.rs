@@ -64,7 +64,7 @@ fn hand_edits_are_recovered_with_author_date_and_commit() {
     project
         .vend("history --at 2023-12-31")
         .ok()
-        .says("Nothing is known");
+        .says("The history shows no pin");
     project
         .vend("promote vpc --to staging")
         .ok()

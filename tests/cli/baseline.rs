@@ -125,7 +125,7 @@ fn a_move_and_a_state_address_are_never_excused() {
         .reads("check --write-baseline")
         .exits(1)
         .says("error[unstable-state]")
-        .says("A baseline never holds");
+        .says("A baseline cannot excuse");
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn what_is_fixed_leaves_the_baseline() {
         .remove("teams/t0")
         .vend("check")
         .ok()
-        .says("still holds 2 findings");
+        .says("still has 2 findings");
     project.vend("check --write-baseline").ok();
     project
         .vend("check --base HEAD")
@@ -179,7 +179,7 @@ fn a_baseline_that_cannot_be_read_excuses_nothing() {
             format!("<<<<<<< a\n{text}=======\n>>>>>>> b\n"),
             "has a merge conflict",
         ),
-        (format!("{text}{{\"format\""), "is no JSON"),
+        (format!("{text}{{\"format\""), "is not valid JSON"),
         (
             text.replace("\"format\":1", "\"format\":2"),
             "written by a newer vend",

@@ -177,7 +177,7 @@ fn moved_does_not_pair_by_name_alone() {
         .write("plan.json", plan.to_string())
         .vend("moved plan.json")
         .exits(1)
-        .says("it is ambiguous")
+        .says("cannot tell which new resource")
         .omits("moved {");
 }
 

@@ -171,7 +171,7 @@ fn a_rate_limit_with_no_header_waits_and_does_not_blame_the_token() {
     project
         .vend(STEP)
         .exits(3)
-        .says("asks for a pause")
+        .says("is limiting the rate")
         .omits("may not");
 }
 

@@ -57,7 +57,7 @@ fn previous_stage_mode_may_skip_versions_but_not_stages() {
         .take(&["staging"], &[C]);
     project.refuses(
         &format!("promote vpc@{B} --to prod"),
-        "staging has not run vpc 1.10.0",
+        "staging skipped vpc 1.10.0",
     );
 }
 

@@ -75,13 +75,13 @@ fn a_moved_tag_is_reported_and_never_installed() {
     project
         .reads("pull --refresh --force")
         .ok()
-        .says("TAG MOVED");
+        .says("the tag has moved");
     project
         .remove("components")
         .drop_cache()
         .vend("pull")
         .ok()
-        .says("TAG MOVED");
+        .says("the tag has moved");
     assert_eq!(project.read(MAIN), format!("# {A}\n"));
 
     upstream.remove(".git").git("init -q");
@@ -211,5 +211,5 @@ fn own_files_follow_and_a_gap_is_pointed_out() {
         .write("components/terraform/vpc/1.10.0/late.tf", "# late\n")
         .vend("promote vpc --to staging")
         .ok()
-        .says("than when dev took it");
+        .says("have changed since dev took it");
 }

@@ -142,7 +142,10 @@ fn changed_content_is_not_installed_under_the_old_version() {
         &format!("{}/{{{{.Version}}}}/a.tf", server.url),
         "out/{{.Version}}",
     );
-    project.reads("pull --refresh").ok().says("TAG MOVED");
+    project
+        .reads("pull --refresh")
+        .ok()
+        .says("the tag has moved");
     project
         .remove("out")
         .drop_cache()
@@ -198,7 +201,7 @@ fn registry_modules_in_both_dialects() {
     project.vend("update").ok();
     assert_eq!(project.read("out/1.1.0/main.tf"), "inner");
     project.remove("out").vend("pull --offline").ok();
-    project.refuses("pull m@6.6.6", "no remote repository or archive");
+    project.refuses("pull m@6.6.6", "not a remote repository or archive");
 
     let project = self::project("my-reg.test/acme/vpc/aws?version={{.Version}}", "out");
     project.beside("home").write(

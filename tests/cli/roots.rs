@@ -123,7 +123,7 @@ fn a_remote_version_is_locked_and_checked() {
             .contains(&upstream.git(&format!("rev-parse {B}")))
     );
     upstream.release(B);
-    project.refuses("promote vpc --to prod", "TAG MOVED");
+    project.refuses("promote vpc --to prod", "the tag has moved");
     assert_eq!(
         project
             .replace("envs/prod/main.tf", A, C)

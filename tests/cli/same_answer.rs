@@ -158,10 +158,9 @@ fn a_provider_that_is_not_listed_keeps_lockstep() {
             format!("provider \"tf.test/acme/dummy\" {{\n  version = \"{version}\"\n}}\n"),
         );
     }
-    project.commit("Start").refuses(
-        "rollout --provider tf.test/acme/dummy@2.0.0",
-        "dev has not run",
-    );
+    project
+        .commit("Start")
+        .refuses("rollout --provider tf.test/acme/dummy@2.0.0", "dev skipped");
 }
 
 fn team(forge: &StandIn) -> Team<'_> {

@@ -40,7 +40,7 @@ fn each_spelling_gives_what_the_other_gives() {
     project
         .vend("diff vpc@1 db@2")
         .exits(2)
-        .says("two components");
+        .says("two different components");
     project.refuses("promote vpc --to dev --stack d*a", "`*` stops at a `/`");
     for removed in [
         "rollout vpc --mode apply",

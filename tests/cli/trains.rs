@@ -341,7 +341,7 @@ fn a_release_behind_a_held_one_is_named() {
     team.release("vpc", "1.2.0");
     team.land("net/dev");
     team.run()
-        .says("vpc 1.2.0 in net: in staging it waits behind 1.1.0");
+        .says("vpc 1.2.0 in net: staging must take 1.1.0 first");
 }
 
 #[test]

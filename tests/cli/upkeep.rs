@@ -129,7 +129,7 @@ fn a_pruned_version_is_not_vendored_and_comes_back_only_as_it_was() {
         .drop_cache()
         .vend(&format!("pull vpc@{B}"))
         .ok()
-        .says("TAG MOVED");
+        .says("the tag has moved");
     assert_eq!(
         project.read("components/terraform/vpc/1.10.0/main.tf"),
         format!("# {B}\n")

@@ -278,7 +278,7 @@ fn a_release_is_checked_signed_pushed_and_verified_by_pull() {
         .vend(push)
         .exits(1)
         .says("exists already")
-        .says("the remote does not have it");
+        .says("the remote does not have the tag");
     for line in [
         "tag -d vpc/v0.2.0",
         "tag -a -m Private other",

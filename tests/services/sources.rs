@@ -104,7 +104,7 @@ fn git_over_https_and_oci_from_gitea() {
         .remove("out")
         .vend("pull --refresh")
         .ok()
-        .says("TAG MOVED");
+        .says("the tag has moved");
     assert_eq!(project.read("out/1.0.0/main.tf"), "one");
 
     start_again(&project);

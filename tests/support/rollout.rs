@@ -142,7 +142,7 @@ pub fn play(project: &Dir, host: &dyn Host) {
         .vend(line)
         .exits(3)
         .says("closed unmerged")
-        .says("reopen it");
+        .says("Waiting for someone to reopen");
     repository.set_open(2, true);
     for number in 2..=4 {
         repository.squash(number);

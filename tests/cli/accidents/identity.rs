@@ -15,7 +15,10 @@ fn the_losing_side_of_a_merge_did_not_run() {
         .deploy("staging/a", C, "staging")
         .commit("Edit")
         .git("merge -q --no-edit -X ours topic");
-    project.refuses(&format!("promote vpc@{B} --to prod"), "has not run");
+    project.refuses(
+        &format!("promote vpc@{B} --to prod"),
+        "staging skipped vpc 1.10.0",
+    );
     project.vend("check").says("warning[unconfirmed-record]");
     project.vend("history").says("(unconfirmed)");
 }

@@ -214,7 +214,7 @@ fn an_ignored_stack_is_neither_moved_nor_pruned() {
         .ok();
     project
         .write("stacks/old/a.yaml", "import: [catalog/net]\nx: [")
-        .refuses("prune", "it may pin a version of vpc");
+        .refuses("prune", "that stack may pin a version of vpc");
     project
         .remove("stacks/old")
         .commit("Remove")

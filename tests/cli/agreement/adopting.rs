@@ -110,7 +110,9 @@ fn no_base_is_left_on_a_folder_that_is_gone() {
 #[test]
 fn the_hint_to_adopt_ends_once_it_is_followed() {
     let project = in_house("settings: {workspace_key_prefix: vpc}");
-    project.vend("status").says("`vend adopt` writes it");
+    project
+        .vend("status")
+        .says("`vend adopt` writes that prefix");
     project.vend("adopt vpc").ok();
     project.vend("status").ok().omits("vend adopt");
 }

@@ -27,7 +27,7 @@ fn it_is_checked_locked_and_shown() {
         .write("vpc/main.tf", "# moved\n")
         .commit("Move")
         .git("tag -f 1.11");
-    project.refuses("promote vpc --to prod", "TAG MOVED");
+    project.refuses("promote vpc --to prod", "the tag has moved");
 }
 
 #[test]

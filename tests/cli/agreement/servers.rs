@@ -75,7 +75,7 @@ fn a_page_is_followed_and_never_vendored() {
         _ => Reply::new(200, "<!DOCTYPE html><html>Sign in</html>"),
     });
     pulls(&project(&format!("{}/vpc", server.url)));
-    project(&format!("{}/other", server.url)).refuses("pull", "gives a web page");
+    project(&format!("{}/other", server.url)).refuses("pull", "answers with a web page");
 }
 
 #[test]

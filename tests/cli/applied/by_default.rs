@@ -64,7 +64,7 @@ fn a_receipt_for_other_code_does_not_count_and_a_leftover_is_no_code() {
     project
         .reads("promote vpc --to staging")
         .exits(3)
-        .says("was not what it is now");
+        .says("code has changed since");
     project
         .pin("staging/a", B)
         .vend("check --base HEAD")

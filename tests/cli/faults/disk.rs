@@ -159,7 +159,7 @@ fn prune() {
 
 #[test]
 fn report() {
-    two_in_dev().refuses("report --output site/", "no name for a file");
+    two_in_dev().refuses("report --output site/", "is not a file name");
     survives(&two_in_dev(), "report --output site/index.html");
 }
 

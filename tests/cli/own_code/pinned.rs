@@ -62,7 +62,7 @@ fn a_moved_tag_refuses_and_never_holds_up_a_rollback_or_a_hotfix() {
     promote(&project, "vpc@v1.2.0 --to prod --hotfix --reason Outage");
     project.vend("ready --stage prod").ok();
     upstream.git("tag -f v1.0.0 v1.1.0");
-    project.refuses("ready --stage dev", "TAG MOVED");
+    project.refuses("ready --stage dev", "the tag has moved");
     project
         .applied_in(&["prod"])
         .vend("rollback vpc --stage prod")
@@ -71,7 +71,7 @@ fn a_moved_tag_refuses_and_never_holds_up_a_rollback_or_a_hotfix() {
         .commit("Back")
         .vend("ready --stage prod")
         .ok()
-        .says("warning: TAG MOVED");
+        .says("warning: the tag has moved");
 }
 
 #[test]

@@ -176,7 +176,7 @@ fn code_that_the_previous_stage_went_back_from_does_not_pass() {
     project
         .vend("ready --stage staging")
         .exits(3)
-        .says("has gone back from that code");
+        .says("has since returned to older code");
 }
 
 #[test]
@@ -339,7 +339,7 @@ fn a_reverted_call_is_gone_back_from_and_a_renamed_call_still_stops_a_late_job()
     project
         .vend("ready --stage prod")
         .exits(3)
-        .says("has gone back");
+        .says("has since returned");
     project
         .applied_in(&["prod"])
         .git(&format!("switch -q --detach {start}"));
@@ -361,7 +361,7 @@ fn a_revert_to_what_a_later_stage_runs_is_going_back() {
     project
         .vend("ready --stage staging")
         .exits(3)
-        .says("has gone back");
+        .says("has since returned");
 }
 
 #[test]
@@ -397,7 +397,7 @@ fn no_stack_leaves_the_order_unnoticed() {
         .ok()
         .says("dev does not run modules/web");
     project.vend("ready --stage dev").ok();
-    project.refuses("ready --stage prod --stack envs/dev", "no instance fits");
+    project.refuses("ready --stage prod --stack envs/dev", "no instance matches");
     project.vend("adopt web").ok();
     project.merge_edit("envs/prod/main.tf", &call("../../modules/web"));
     project.refuses("ready --stage prod", "runs the working folder");

@@ -58,7 +58,7 @@ fn accounts_that_would_take_any_version_are_pointed_out() {
     ])
     .vend("init")
     .ok()
-    .says("would take any version: audit, root");
+    .says("could take any version: audit, root");
 }
 
 #[test]

@@ -136,7 +136,7 @@ fn a_fork_under_another_name_leaves_a_warning_on_each_later_move() {
         .judged()
         .ok()
         .says("warning[risky-move]")
-        .says("untried");
+        .says("no other stage tries its versions");
 }
 
 #[test]

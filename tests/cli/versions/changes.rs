@@ -76,7 +76,7 @@ fn a_nested_module_is_judged_by_its_interface_or_else_by_its_number() {
         .vend("diff a b --offline")
         .ok()
         .says("major  module.eks goes from")
-        .says("its numbers decide");
+        .says("its version numbers decide");
     assert_eq!(bump(&project, &call("2.9.0"), &call("4.1.0")), "minor");
     assert_eq!(bump(&project, &call("4.1.0"), &call("~> 4.1.1")), "major");
     assert_eq!(

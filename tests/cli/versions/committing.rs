@@ -254,6 +254,6 @@ fn an_exclusion_with_no_effect_is_named() {
         .write("vendor.yaml", manifest(&[entry]))
         .vend("pull")
         .ok()
-        .says("`net/samples` does not keep net/samples/a.tf")
+        .says("`net/samples` does not exclude net/samples/a.tf")
         .says("match nothing in ./src: `providers.tf`\n");
 }

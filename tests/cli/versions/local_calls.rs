@@ -189,7 +189,7 @@ fn a_folder_that_a_copy_would_break_stays_where_it_is() {
             .commit("Adopt")
             .vend("check")
             .ok()
-            .says("no part of its version");
+            .says("not part of its version");
     }
 }
 

@@ -381,7 +381,7 @@ fn cycles_and_runaway_trees_are_refused() {
         ),
         (
             "module \"up\" {\n  source = \"../up\"\n}\n".to_owned(),
-            "leads out of its package",
+            "leads out of the module's package",
         ),
     ] {
         registry.publish("label", "1.2.0", &[("main.tf", &call)]);
@@ -480,7 +480,7 @@ fn calls_that_float_in_code_written_here_are_named() {
         .vend("check")
         .ok()
         .says("`a` follows the branch `main`")
-        .says("`b` takes whatever is newest")
+        .says("`b` takes the newest version")
         .says("inner/main.tf:5")
         .omits("`c`");
 }

@@ -244,7 +244,7 @@ fn a_provider_lock_follows_only_into_a_version_that_it_fits() {
     project
         .vend(&format!("pull vpc@{C}"))
         .ok()
-        .says("does not follow");
+        .says("that file is not copied");
     assert_eq!(
         [B, C].map(|version| project.list(&file(version, "")).contains(".lock.hcl")),
         [true, false]

@@ -86,7 +86,7 @@ fn a_patch_survives_three_upgrades_meets_a_conflict_and_is_absorbed() {
         .write(&file("2.0.0", "main.tf"), code("2.0.0", FIX.1))
         .vend("patch vpc --reason Again")
         .ok()
-        .says("takes its place");
+        .says("the new patch replaces it");
     project.refuses("promote vpc@2.0.0 --to dev", "lacks the patch");
     project.roll("2.0.0+p1", &STAGES);
 
@@ -338,7 +338,7 @@ fn an_edit_elsewhere_does_not_stand_in_for_a_patch() {
         .replace(&file("2.0.0", "main.tf"), "size", "width")
         .vend("patch vpc --reason Other")
         .ok()
-        .says("the new patched version lacks it");
+        .says("the new patched version lacks the old patch");
     project.refuses("promote vpc --to dev", "lacks the patch \"Close it\"");
     project
         .replace(&file("2.0.0+p1", "main.tf"), "ajar", "shut")
@@ -387,7 +387,7 @@ fn converted_line_ends_are_no_edit_and_a_twin_need_not_be_committed() {
     project
         .vend("diff vpc 1.0.0+p1 latest")
         .ok()
-        .says("shows it as undone");
+        .says("shows that change as removed");
 }
 
 #[test]

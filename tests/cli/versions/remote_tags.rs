@@ -58,7 +58,7 @@ fn a_tag_that_moves_while_a_pull_request_is_open_fails_its_check() {
     project
         .vend("check --base HEAD^")
         .exits(1)
-        .says("TAG MOVED");
+        .says("the tag has moved");
     project
         .vend("check --base HEAD^ --offline")
         .ok()
@@ -67,7 +67,7 @@ fn a_tag_that_moves_while_a_pull_request_is_open_fails_its_check() {
     project
         .vend("check --base HEAD^")
         .exits(1)
-        .says("TAG MOVED");
+        .says("the tag has moved");
     upstream.remove(".git");
     project
         .vend("check --base HEAD^")

@@ -124,7 +124,7 @@ fn a_root_that_another_stage_loads_on_the_newer_version_gets_commands() {
     team.project
         .vend("rollback vpc --stage staging")
         .ok()
-        .says("app:dev loads the same root")
+        .says("app:dev runs the same root")
         .says("terraform state mv module.vpc.t.b module.vpc.t.a");
     assert!(!team.project.list("app").contains("vend_rollback"));
 }
