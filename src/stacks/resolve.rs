@@ -49,7 +49,7 @@ pub struct Stacks {
     /// The units of Terragrunt stack files whose source has no ref or follows a branch, each with its stack.
     pub floating_units: Vec<(RelPath, FloatingCall)>,
 
-    /// Indices into `instances`.
+    /// The indexes into `instances` for each component.
     by_component: HashMap<ComponentId, Vec<usize>>,
     by_pipeline: HashMap<(ComponentId, PipelineName), Vec<usize>>,
 }
@@ -74,7 +74,7 @@ impl Stacks {
 
         let ignore = Glob::all(inputs.ignore)?;
         for (is_stack, unit) in are_stacks(&units).into_iter().zip(units) {
-            // A version that nothing calls yet is no more a root than the one beside it.
+            // A version folder that nothing calls yet is still not a root.
             let is_version = || {
                 stacks
                     .families
@@ -167,7 +167,7 @@ impl Stacks {
         self.instances.extend(unit.instances);
     }
 
-    /// Sorts the instances, and makes one of those that several files define.
+    /// Sorts the instances, and merges those that several files define into one.
     fn join_patched_versions(&mut self) {
         self.instances.par_sort_by(|a, b| a.id.cmp(&b.id));
         self.instances.dedup_by(|patched, first| {
@@ -190,9 +190,9 @@ impl Stacks {
         });
     }
 
-    /// Whether a pin stands in a file of its instance's stage, so that the stage's path filters and code owners see
-    /// an edit of it. Besides the stack's own file, that is a file which only this stage reads, and which lies above
-    /// the stack or is named after the stage.
+    /// Whether a pin is in a file that belongs to its instance's stage, so that the stage's path
+    /// filters and code owners see edits to it. The stack's own file qualifies. So does a file that
+    /// only this stage reads, if the file lies above the stack or is named after the stage.
     pub fn is_stages_own(&self, instance: &Instance, pin: &Pin) -> bool {
         let Some(Site { file, .. }) = &pin.site else {
             return false;
@@ -216,7 +216,7 @@ impl Stacks {
         self.doubts.iter().filter(|doubt| !doubt.is_ignored)
     }
 
-    /// The errors after which instances may be missing, once each.
+    /// Returns the errors that may have hidden instances, without duplicates.
     pub fn unreadable(&self) -> BTreeSet<Diagnostic> {
         let problems = self.open_doubts().flat_map(|doubt| &doubt.problems);
         problems
@@ -233,7 +233,7 @@ impl Stacks {
         Ok(())
     }
 
-    /// The name and the stage of every stack, once for each of its instances or more.
+    /// Lists the name and stage of every stack. A stack may appear more than once.
     pub fn placements(&self) -> impl Iterator<Item = (&Arc<str>, Option<&Stage>)> {
         let of_roots = self
             .root_stacks
@@ -246,14 +246,14 @@ impl Stacks {
         )
     }
 
-    /// Whether a stack path lies in a place that gave an error.
+    /// Whether the stack at this path, or a folder above it, could not be read because of an error.
     pub fn unreadable_at(&self, stack_path: &RelPath) -> bool {
         self.open_doubts().any(|doubt| {
             doubt.covers(stack_path) && doubt.problems.iter().any(Diagnostic::is_error)
         })
     }
 
-    /// Whether a stack path lies in a place that was not read in full.
+    /// Whether the stack at this path, or a folder above it, was not read completely.
     pub fn is_in_doubt(&self, stack_path: &RelPath) -> bool {
         self.open_doubts().any(|doubt| doubt.covers(stack_path))
     }
@@ -289,7 +289,7 @@ impl Stacks {
             .map(|index| &self.instances[*index])
     }
 
-    /// Those that some instance is of, in no order.
+    /// Lists the components that have at least one instance, in no particular order.
     pub fn components(&self) -> impl Iterator<Item = &ComponentId> {
         self.by_component.keys()
     }
@@ -301,7 +301,8 @@ impl Stacks {
             .filter_map(|instance| instance.stage.as_ref())
     }
 
-    /// Each instance that may run another's code, since both are fetched into one folder.
+    /// Finds instances that download different code into the same folder. One of them could end up
+    /// running the other's code.
     pub fn shared_downloads(&self) -> Vec<(&Instance, Diagnostic)> {
         let mut by_folder: BTreeMap<&RelPath, Vec<&Instance>> = BTreeMap::new();
         for instance in self
@@ -373,7 +374,8 @@ fn disagreement(first: &Instance, patched: &Instance) -> Option<Diagnostic> {
     )
 }
 
-/// A pin in a stage's own child module picks what that stage runs, and is no instance.
+/// Warns about a versioned call inside a stage's own child module. That call selects what the stage
+/// runs, but vend does not track it as an instance.
 fn nested_pin(call: &Instance) -> Option<Diagnostic> {
     let (Some(stage), Some(version)) = (&call.stage, &call.version) else {
         return None;

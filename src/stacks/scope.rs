@@ -40,8 +40,9 @@ impl Scope {
             .map(Self::Pipeline))
     }
 
-    /// The files that the stacks in scope are found from. None if a submodule or a broken link may hide
-    /// such a file, since only a read of the whole project reports those.
+    /// Lists the files from which the stacks in scope can be found. Returns `None` if a submodule
+    /// or a broken link may hide such a file, because only a read of the whole project reports
+    /// those.
     pub(super) fn files(&self, inputs: Inputs<'_>) -> Result<Option<Vec<RelPath>>> {
         let pipeline = match self {
             Self::Pipeline(pipeline) => pipeline,

@@ -7,9 +7,9 @@ use super::{Instance, Obstacle, ObstacleKind};
 use crate::model::text::list;
 use crate::model::{Diagnostic, Site, Suggestion, VersionArg};
 
-/// Gives an obstacle to each instance whose pin cannot move without those of others.
+/// Marks each instance whose pin cannot be edited without also moving other stages or components.
 pub fn mark(instances: &mut [Instance]) {
-    // An override frees an instance, or else its stack, from the others.
+    // A pin that can be overridden is not tied to the others.
     let mut by_site: HashMap<(&Site, Option<&str>), Vec<usize>> = HashMap::new();
     for (index, instance) in instances
         .iter()
@@ -42,7 +42,7 @@ pub fn mark(instances: &mut [Instance]) {
             written: None,
             diagnostic: diagnostic.at(site.location()),
         });
-        // A declared pin is the team's word that these move as one.
+        // Declaring a pin in the settings says that these instances are meant to move together.
         marks.extend(
             group
                 .into_iter()
@@ -107,7 +107,8 @@ fn problem(sharers: &[&Instance]) -> Option<Diagnostic> {
 }
 
 impl Instance {
-    /// Whether the settings declare its pin, and that literal is the other's pin too.
+    /// Whether moving this declared pin also moves `other`, because both use the same literal in
+    /// the same stage.
     pub fn takes_along(&self, other: &Self) -> bool {
         self.is_declared_pin()
             && self.stage == other.stage

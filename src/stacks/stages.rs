@@ -1,4 +1,4 @@
-//! Which stage a stack belongs to.
+//! Decides which stage and pipeline a stack belongs to.
 
 use super::Inputs;
 use super::declarations::Pattern;
@@ -13,18 +13,18 @@ const STAGE: &str = "stage";
 pub struct StageClues<'a> {
     pub stack: &'a str,
     pub stack_path: &'a RelPath,
-    /// The stage that it says it is in, known or not.
+    /// The stage that the stack declares, even if the settings do not list that stage.
     pub declared: Option<&'a str>,
-    /// A word that counts if it names a known stage.
+    /// The stack's `environment` variable, which counts only if it names a known stage.
     pub environment: Option<&'a str>,
     /// The folder that `path` starts in.
     pub top: &'a RelPath,
-    /// Counts where one of its segments names a known stage.
+    /// The stack's path, which counts only if one of its segments names a known stage.
     pub path: &'a str,
 }
 
 impl<'a> StageClues<'a> {
-    /// Those of a stack that has only its path.
+    /// Builds the clues for a stack that declares nothing, so that only its path can decide.
     pub fn of_path(stack: &'a str, stack_path: &'a RelPath, top: &'a RelPath) -> Self {
         Self {
             stack,
@@ -45,9 +45,9 @@ pub struct Membership<'a> {
     has_pipelines: bool,
 }
 
-/// One version of the settings.
+/// The stage rules from one version of the settings.
 struct Rules {
-    /// Every stage that they name, ordered or not.
+    /// Every stage that the settings name, ordered or not.
     named: StageNames,
     ordered: Vec<Stage>,
     members: Vec<(Stage, Vec<Glob>)>,
@@ -75,8 +75,8 @@ impl<'a> Membership<'a> {
         &self.today.as_ref().unwrap_or(&self.own).named
     }
 
-    /// None where the settings speak of no pipelines. `declared` is the one that the stack itself
-    /// names.
+    /// Returns a stack's pipeline, or `None` if the project does not use pipelines. `declared` is
+    /// the pipeline that the stack itself names.
     pub fn pipeline(&self, path: &RelPath, declared: Option<PipelineName>) -> Option<PipelineName> {
         self.has_pipelines.then(|| {
             declared
@@ -99,13 +99,13 @@ impl<'a> Membership<'a> {
             .find_map(|pattern| pattern.read(path.as_str())?.pipeline)
     }
 
-    /// Whether the settings list the stack, so that nothing else counts.
+    /// Whether the settings list the stack under a stage, which overrides every other clue.
     pub fn is_listed(&self, stack: &str, stack_path: &RelPath) -> bool {
         self.own.listed(stack, stack_path).is_some()
     }
 
-    /// In a past commit, a stack that was in no ordered stage is where today's settings put it.
-    /// Fails for a path that names several stages.
+    /// Works out a stack's stage, and fails if its path names several stages. In a past commit, a
+    /// stack that had no ordered stage gets the stage that today's settings give it.
     pub fn stage(&self, clues: &StageClues<'_>) -> Result<Option<Stage>, Diagnostic> {
         let own = self.own.stage(self.files, clues);
         let Some(today) = &self.today else { return own };

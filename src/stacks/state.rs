@@ -1,4 +1,4 @@
-//! Whether an instance finds the same Terraform state after its code has moved.
+//! Checks that an instance still finds the same Terraform state after its pin has changed.
 
 use std::collections::HashMap;
 
@@ -44,7 +44,8 @@ impl<'a> Moment<'a> {
             .map(Some)
     }
 
-    /// The state that it would use if its stack `configured` this one.
+    /// Returns the state that the instance would really use if its stack `configured` the given
+    /// one. A backend in the code can take precedence.
     pub fn in_effect(
         &mut self,
         instance: &Instance,
@@ -75,7 +76,8 @@ impl<'a> Moment<'a> {
     }
 }
 
-/// Says so if stacks name a backend that their runs do not use.
+/// Warns if stacks configure a backend that their runs do not use, because the tool does not
+/// generate a backend file.
 pub fn unwritten_backend(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Option<Diagnostic>> {
     let mut moment = Moment::new(inputs.files, stacks);
     for instance in &stacks.instances {
@@ -103,16 +105,17 @@ pub fn unwritten_backend(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Option<D
     Ok(None)
 }
 
-/// Two moments, to ask of each instance whether it keeps its state from one to the other.
+/// A project before and after a change, for checking that each instance keeps its state.
 pub struct Transition<'a> {
     pub before: Moment<'a>,
     pub after: Moment<'a>,
-    /// What messages call the step between them, such as "the move".
+    /// The name for the change in messages, such as "the move".
     pub name: &'static str,
 }
 
 impl Transition<'_> {
-    /// Why `new` may not find the state that `old` has, if there is a reason.
+    /// Reports why `new` might not find the state that `old` has, or returns `None` if the state is
+    /// safe.
     pub fn address_change(&mut self, old: &Instance, new: &Instance) -> Result<Option<Diagnostic>> {
         let Some(old_state) = &old.state else {
             return Ok(None);
@@ -135,7 +138,8 @@ impl Transition<'_> {
         let is = self
             .after
             .in_effect(new, new_state, new.workspace.as_deref())?;
-        // A pipeline may write a backend that the tool does not, so the stack's own counts too.
+        // A CI pipeline may write the backend file itself, so the stack's configured backend must
+        // stay the same too.
         if matches!(old.backend, Backend::OfFolder { .. })
             && was != *old_state
             && !matches!(old_state, State::InFolder { .. })
@@ -214,7 +218,8 @@ impl Transition<'_> {
         }
     }
 
-    /// What is lost by an instance taking another name, beyond the address of its state.
+    /// Reports what an instance loses by being renamed, such as a `module` block that is renamed
+    /// without a `moved` block.
     pub fn rename(&mut self, old: &Instance, new: &Instance) -> Result<Option<Diagnostic>> {
         if old.id == new.id {
             return Ok(None);
@@ -256,7 +261,8 @@ impl Transition<'_> {
         .details([format!("now:   {was}"), format!("after: {is}")])
     }
 
-    /// A local state is lost only if there is one.
+    /// Reports a local state file that the move would leave in the old folder. Nothing is reported
+    /// if no such file exists.
     fn local_state_left(&self, old: &Instance, state: &RelPath) -> Result<Option<Diagnostic>> {
         let files = self.before.files;
         let left = match old.dir() {

@@ -1,4 +1,4 @@
-//! Stack files and roots, each resolved by itself.
+//! Defines [`Unit`], the result of resolving one stack file or one root by itself.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,14 +11,15 @@ use crate::model::{
     Cause, ComponentId, Diagnostic, Files, PipelineName, RelPath, Result, Stage, family,
 };
 
-/// What one stack file or root yields. Units resolve independently, so unchanged ones can be kept.
+/// The result of resolving one stack file or root. Units are resolved independently, so the history
+/// can keep the units that a commit did not affect.
 #[derive(Clone, Default)]
 pub struct Unit {
     pub stack_path: RelPath,
-    /// The files that it was resolved from.
+    /// The files that the unit was resolved from.
     pub reads: BTreeSet<RelPath>,
-    /// Where a file's coming or going could change it: folders, files, and files without their
-    /// extension.
+    /// The paths at which adding or removing a file could change the unit. Each is a folder, a
+    /// file, or a file without its extension.
     pub(super) watches: BTreeSet<RelPath>,
     pub(super) dependencies: Dependencies,
     pub instances: Vec<Instance>,
@@ -26,9 +27,9 @@ pub struct Unit {
     /// The units of a Terragrunt stack file whose source has no ref, or follows a branch.
     pub floating_units: Vec<FloatingCall>,
     pub problems: Vec<Diagnostic>,
-    /// Calls of local folders that are not there, and so may hide pins.
+    /// Calls of local folders that do not exist. Those folders could contain more pins.
     pub missing_code: Vec<Diagnostic>,
-    /// Remote calls in the code that it generates.
+    /// Calls of remote modules inside code that the unit generates.
     pub generated_calls: Vec<Diagnostic>,
     /// Set if instances may be missing from `instances`.
     pub doubt: Option<DoubtScope>,
@@ -43,7 +44,7 @@ pub struct Unit {
 pub struct FloatingCall {
     pub name: String,
     pub component: ComponentId,
-    /// Its address and its branch, without credentials.
+    /// The call's address and branch, without credentials.
     pub written: String,
     pub follows_branch: bool,
     pub diagnostic: Diagnostic,
@@ -54,16 +55,17 @@ pub struct FloatingCall {
 pub struct RootStack {
     pub name: Arc<str>,
     pub dir: RelPath,
-    /// What `stacks` of a stage must match to take it: its folder, its var file or its name.
+    /// The folder, var file or name that a stage's `stacks` setting must match to include this
+    /// stack.
     pub listed_as: String,
     pub stage: Option<Stage>,
     pub pipeline: Option<PipelineName>,
-    /// The var files that it is given.
+    /// The var files that the run is given.
     pub var_files: Vec<RelPath>,
-    /// The subfolders of its root that it calls as modules.
+    /// The root's own subfolders that it calls as modules.
     pub own_modules: Vec<RelPath>,
     pub state: Option<State>,
-    /// Whether the settings name its workspace.
+    /// Whether the settings name the run's workspace.
     pub has_workspace: bool,
     /// Whether another stack of its root has the same backend settings, and neither has a workspace.
     /// The pipeline must then tell their states apart in a way that vend does not see.
@@ -74,17 +76,17 @@ pub struct RootStack {
 pub(super) trait UnitReader: Sync {
     fn find(&self) -> Result<FoundUnits>;
 
-    /// The stack path of the unit that a file would belong to, if it were there.
+    /// Returns the stack path of the unit that a file belongs to, whether or not the file exists.
     fn stack_path_of(&self, file: &RelPath) -> Option<RelPath>;
 
-    /// None if there is no unit at that stack path.
+    /// Resolves the unit at a stack path, or returns `None` if there is no unit there.
     fn read(&self, stack_path: &RelPath) -> Option<Unit>;
 }
 
 #[derive(Default)]
 pub(super) struct FoundUnits {
     pub stack_paths: Vec<RelPath>,
-    /// The places where there may be more.
+    /// The places that could not be searched, and that may hold more units.
     pub unseen: Vec<Unit>,
 }
 
@@ -102,7 +104,8 @@ impl Unit {
         }
     }
 
-    /// A gap is an error where stacks are expected, and a warning anywhere else.
+    /// Makes the unit for a missing submodule or a broken link. That is an error in a place where
+    /// stacks are expected, and a warning anywhere else.
     pub(super) fn at_gap(path: &RelPath, gap: Gap, reach: DoubtScope) -> Self {
         let (message, hint) = match gap {
             Gap::Submodule => (
@@ -144,7 +147,7 @@ impl Unit {
     }
 }
 
-/// Makes one unit of those that share a stack path, as a declared pin may with a stack file.
+/// Merges units that have the same stack path. That happens when a declared pin is in a stack file.
 pub(super) fn joined(mut units: Vec<Unit>) -> Vec<Unit> {
     units.sort_by(|a, b| a.stack_path.cmp(&b.stack_path));
     units.dedup_by(|later, first| {
@@ -163,8 +166,8 @@ pub(super) fn joined(mut units: Vec<Unit>) -> Vec<Unit> {
     units
 }
 
-/// Whether each unit is a stack. A broken file that no stack reaches counts too, or an import cycle
-/// would hide itself.
+/// Decides which units are stacks, as opposed to files that only other stacks import. A broken file
+/// that no stack reaches counts as a stack, or else an import cycle would hide itself.
 pub(super) fn are_stacks(units: &[Unit]) -> Vec<bool> {
     if units.iter().all(|unit| !unit.tentative) {
         return vec![true; units.len()];
@@ -185,8 +188,7 @@ fn read_by<'a>(units: impl Iterator<Item = &'a Unit>) -> BTreeSet<&'a RelPath> {
         .collect()
 }
 
-/// An edit that changed nothing that stacks are resolved from, unless it is these variables of
-/// Atmos instances.
+/// An edit that affects no stack, unless a stack depends on one of the listed Atmos variables.
 #[derive(Default)]
 pub struct MinorEdit {
     pub variables: BTreeSet<String>,
@@ -197,7 +199,8 @@ pub struct MinorEdit {
 pub enum Dependencies {
     #[default]
     Everything,
-    /// What no minor edit changes, and besides that these.
+    /// The unit ignores a [`MinorEdit`], unless the edit is in one of `whole_files` or changes one
+    /// of `variables`.
     Outline {
         whole_files: BTreeSet<RelPath>,
         variables: BTreeSet<String>,

@@ -35,18 +35,19 @@ pub struct UnpinnedCode {
     pub stage: Stage,
     pub pipeline: Option<PipelineName>,
     pub dir: RelPath,
-    /// Whether it has a run of its own, as an Atmos component has. Otherwise its stack is applied as a whole.
+    /// Whether the code has its own apply, as an Atmos component does. Otherwise its stack is
+    /// applied as a whole.
     pub is_applied_alone: bool,
-    /// Set for a root.
+    /// The var files, if the code is a root that serves several stages.
     pub var_files: Option<VarFiles>,
 }
 
 /// The var files of a root that serves several stages.
 #[derive(Clone, Debug)]
 pub struct VarFiles {
-    /// All the root's stacks get these.
+    /// The files that every stack of the root gets.
     pub common: BTreeSet<RelPath>,
-    /// Only some of its stacks get these.
+    /// The files that only some of the root's stacks get.
     own: BTreeSet<RelPath>,
 }
 

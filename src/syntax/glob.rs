@@ -1,4 +1,4 @@
-//! Globs as Go's doublestar reads them.
+//! Matches globs the way Go's doublestar library does, since Atmos uses that library.
 
 use std::sync::{Arc, LazyLock};
 
@@ -52,7 +52,8 @@ pub fn any_match(globs: &[Glob], path: &str) -> bool {
     globs.iter().any(|glob| glob.matches(path))
 }
 
-/// For a name on the command line, which may hold a glob's signs as text.
+/// Whether a name from the command line matches. The name is compared literally first, because a
+/// real name may contain glob characters.
 pub fn is_or_matches(pattern: &str, name: &str) -> bool {
     pattern == name || Glob::new(pattern).is_ok_and(|glob| glob.matches(name))
 }
@@ -62,7 +63,8 @@ pub fn selects(patterns: &[String], name: &str) -> bool {
     patterns.is_empty() || patterns.iter().any(|pattern| is_or_matches(pattern, name))
 }
 
-/// For a pattern that matched none of some names.
+/// Returns a hint for a pattern that matched nothing, if the likely cause is that `*` does not
+/// match `/`.
 pub fn hint_about_slashes<'a>(
     pattern: &str,
     mut names: impl Iterator<Item = &'a str>,

@@ -1,4 +1,4 @@
-//! Paths as Go's `path` package takes them, which both Sprig and Terraform hand on.
+//! Implements the functions of Go's `path` package, which both Sprig and Terraform use.
 
 use crate::model::RelPath;
 

@@ -1,4 +1,4 @@
-//! The time, to the millisecond that records keep.
+//! Reads the clock, rounded to the millisecond precision that records have.
 
 use jiff::Timestamp;
 

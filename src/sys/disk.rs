@@ -10,7 +10,7 @@ use crate::model::files::{DirEntry, FileKind, Gap};
 use crate::model::memo::Memo;
 use crate::model::{Content, Diagnostic, Digest, Files, RelPath, Result};
 
-/// A folder, and what has been read from it.
+/// A folder on disk, with a cache of the files that have been read from it.
 pub struct Disk {
     root: PathBuf,
     seen: Mutex<HashMap<RelPath, Option<Content>>>,
@@ -34,7 +34,8 @@ impl Disk {
         self.seen.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// The lock keeps other vend commands out, but not editors or git.
+    /// Fails if a file has changed since it was read. The project lock keeps other vend commands
+    /// out, but not editors or git.
     pub fn confirm_unchanged(&self) -> Result<()> {
         for (path, seen) in self.seen().iter() {
             if read(&path.under(&self.root))? != *seen {
@@ -89,7 +90,8 @@ impl Files for Disk {
         Some(fs::metadata(path.under(&self.root)).ok()?.len())
     }
 
-    /// Vendored files are many and only ever compared, so they are not kept.
+    /// Hashes a file without caching its content, because vendored files are numerous and are only
+    /// ever compared.
     fn digest(&self, path: &RelPath) -> Result<Option<Digest>> {
         Ok(read(&path.under(&self.root))?.map(|content| content.digest()))
     }

@@ -9,7 +9,8 @@ use crate::model::secret::{Login, without_logins};
 use crate::model::{Diagnostic, Environment, RelPath, Result};
 use crate::sys::process::ExitStatus;
 
-/// Set by git for its hooks; they would point a child at the wrong repository.
+/// The variables that git sets for its hooks. They are removed, because they would point a child
+/// git at the wrong repository.
 const INHERITED: [&str; 9] = [
     "GIT_DIR",
     "GIT_WORK_TREE",
@@ -22,7 +23,7 @@ const INHERITED: [&str; 9] = [
     "GIT_QUARANTINE_PATH",
 ];
 
-/// The first git that takes settings from the environment.
+/// The oldest supported git, which is the first that reads settings from the environment.
 const OLDEST: (u32, u32) = (2, 31);
 const LOCAL_TIMEOUT: Duration = Duration::from_secs(120);
 
@@ -57,8 +58,8 @@ impl Git {
         }
     }
 
-    /// Adds a setting after the user's own. It travels in the environment, where other users cannot
-    /// read it.
+    /// Adds a git setting that overrides the user's. The setting is passed in the environment,
+    /// where other users of the machine cannot read it.
     pub fn config(mut self, key: &str, value: &str) -> Self {
         self.command
             .env(format!("GIT_CONFIG_KEY_{}", self.settings), key)
@@ -88,8 +89,8 @@ impl Git {
             .env("VEND_GIT_PASSWORD", login.password.expose())
     }
 
-    /// The same for one repository, in place of the job token that a CI runner has put into its address
-    /// or its headers, and which git would prefer.
+    /// Like [`Self::login`], but also disables the job token that a CI runner has put into the
+    /// repository's URL or headers. Git would otherwise prefer that token.
     pub fn login_only(mut self, url: &str, origin: &str, login: &Login) -> Self {
         let bare = without_logins(url);
         if bare != url {
@@ -110,7 +111,7 @@ impl Git {
         Ok(output)
     }
 
-    /// What a command that may use the network prints.
+    /// Runs a git command that may use the network, and returns its output.
     pub fn ask(
         self,
         arguments: &[&str],
@@ -142,7 +143,8 @@ impl Git {
     }
 }
 
-/// Git reports a full disk as a failed fetch or write, which would send the user to look at the network.
+/// Fails with a clear message if the disk is full. Git reports that as a failed fetch or write,
+/// which would send the user to check the network.
 fn require_space(output: &Output) -> Result<()> {
     let errors = without_logins(&output.errors());
     let is_about_space = |line: &&str| {
@@ -165,7 +167,8 @@ fn require_space(output: &Output) -> Result<()> {
 
 /// What vend must know of how the user has set git up.
 pub struct UserConfig {
-    /// The files that count only inside the project's repository, as `includeIf "gitdir:…"` has it.
+    /// The configuration files that apply only inside the project's repository, through `includeIf
+    /// "gitdir:…"`.
     pub conditional_includes: Vec<String>,
     /// Whether there is any `insteadOf` rule.
     pub rewrites_urls: bool,
@@ -181,7 +184,7 @@ impl UserConfig {
     }
 }
 
-/// The scope, the file and the name of each setting, with a zero after each.
+/// Lists the scope, file and name of each git setting, separated by zero bytes.
 fn list_settings(git: Git) -> String {
     let arguments = [
         "config",
@@ -213,7 +216,8 @@ fn conditional_includes(inside: &str, dir: &Path, environment: &Environment) -> 
     files
 }
 
-/// Asked only after a failure, which saves a process on every good run.
+/// Fails if git is too old. This runs only after another git command has failed, which saves a
+/// process on every successful run.
 fn require_recent() -> Result<()> {
     let said = process::run(
         Command::new("git").arg("--version"),
@@ -233,7 +237,8 @@ fn require_recent() -> Result<()> {
 }
 
 impl Output {
-    /// What git printed, without the last newline. If git failed, `problem` gets its last words.
+    /// Returns git's output without the final newline. If git failed, returns `problem` with git's
+    /// last lines of output added.
     pub fn or_fail(self, problem: Diagnostic) -> Result<String> {
         if self.succeeded() {
             return Ok(self.text().trim_end_matches('\n').to_owned());
@@ -251,8 +256,9 @@ pub fn top(dir: &Path) -> Option<PathBuf> {
         .map(Path::to_path_buf)
 }
 
-/// Libgit2 hashes every object that it reads, which git does not, and which takes a tenth of the
-/// time of reading history. Zlib's checksum still finds damage, and files to vendor are hashed apart.
+/// Turns off libgit2's hash check on every object that it reads. Git does not do that check, and it
+/// takes a tenth of the time of reading history. Zlib's checksum still detects damage, and vendored
+/// files are hashed separately.
 pub fn read_as_git_does() {
     git2::opts::strict_hash_verification(false);
 }

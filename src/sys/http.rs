@@ -25,7 +25,7 @@ pub struct Request {
     /// The value of the `Authorization` header.
     pub authorization: Option<Secret>,
     pub headers: Vec<(&'static str, String)>,
-    /// What to post: JSON, unless a header names another type.
+    /// The body to post. It is sent as JSON unless a header names another type.
     pub body: Option<String>,
 }
 
@@ -105,8 +105,8 @@ impl Response {
         serde_json::from_slice(&self.body).map_err(|error| self.off_protocol(&error))
     }
 
-    /// The list at a JSON pointer. Servers in Go write an empty one as `null`, but a reply without
-    /// it is no empty list.
+    /// Reads the list at a JSON pointer. `null` counts as an empty list, because servers written in
+    /// Go send that. A missing key is an error.
     pub fn list<T: serde::de::DeserializeOwned>(&self, pointer: &str) -> Result<Vec<T>> {
         let reply: serde_json::Value = self.json()?;
         let found = reply
@@ -236,13 +236,14 @@ impl<'a> Client<'a> {
         }
     }
 
-    /// Any reply that is not a passing fault, whatever its status.
+    /// Sends a request, and retries after temporary failures. Any other reply is returned, whatever
+    /// its status code.
     pub fn send(&self, request: &Request, retry: &Retry) -> Result<Response> {
         retry::run(retry, self.observer, || self.follow(request.clone()))
     }
 
-    /// Asks a host by HTTPS. One on this machine may speak plain HTTP instead, as test registries
-    /// do.
+    /// Sends a request to a host over HTTPS. A host on this machine may use plain HTTP instead, as
+    /// test registries do.
     pub fn send_to(
         &self,
         host: &str,
@@ -370,7 +371,8 @@ impl<'a> Client<'a> {
         })
     }
 
-    /// The client can only limit a whole body's time, so silence is measured here.
+    /// Reads a response body, and fails if no data arrives for too long. The HTTP client itself can
+    /// limit only the total time.
     fn read_body(&self, url: &Url, body: ureq::Body) -> Result<Vec<u8>, AttemptFailure> {
         let (sender, chunks) = mpsc::sync_channel(16);
         let mut reader = body.into_reader();
@@ -421,7 +423,8 @@ fn unreachable(url: &Url, reason: &str) -> Diagnostic {
         .hint("check the address, the network and any proxy")
 }
 
-/// A bad certificate or an unknown host stays so. The resolver has only words for the second.
+/// Whether an error is worth retrying. A bad certificate or an unknown host is not. An unknown host
+/// can be recognised only by the error's text.
 fn may_pass(error: &ureq::Error) -> bool {
     match error {
         ureq::Error::Io(error) => {

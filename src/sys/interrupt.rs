@@ -16,7 +16,8 @@ pub const GRACE: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Patience {
     Brief,
-    /// For a child that has real things to clean up. Only a second interrupt cuts that short.
+    /// Wait until the child has finished cleaning up, such as after creating test resources. Only a
+    /// second interrupt ends the wait.
     Full,
 }
 
@@ -30,7 +31,7 @@ impl Patience {
     }
 }
 
-/// What must not outlive this process.
+/// The child processes and scratch folders to clean up when this process is interrupted.
 pub struct Owned {
     pub children: BTreeMap<u32, Patience>,
     pub folders: Vec<PathBuf>,
@@ -43,14 +44,15 @@ static OWNED: Mutex<Owned> = Mutex::new(Owned {
 static SIGNALS: AtomicUsize = AtomicUsize::new(0);
 static WRITING: Mutex<()> = Mutex::new(());
 
-/// The handler costs a thread, so it is set up only once there is something to protect.
+/// Installs the signal handler. The handler costs a thread, so it is installed only once there is
+/// something to clean up.
 fn watch() {
     static INSTALLED: Once = Once::new();
     // Without a handler the default still applies, and the journal covers it.
     INSTALLED.call_once(|| drop(platform::on_interrupt(on_signal)));
 }
 
-/// Leaves on another thread, so that a second signal is heard.
+/// Starts the shutdown on another thread, so that this thread can still receive a second signal.
 fn on_signal() {
     if SIGNALS.fetch_add(1, Ordering::Relaxed) == 0
         && std::thread::Builder::new().spawn(leave).is_err()
@@ -86,7 +88,8 @@ fn leave() {
     std::process::exit(EXIT_INTERRUPTED);
 }
 
-/// Holding this while making a child or a folder means that none escapes an interrupt.
+/// Locks the list of things to clean up. Hold the guard while creating a child or a folder, so that
+/// an interrupt cannot miss it.
 pub fn owned() -> MutexGuard<'static, Owned> {
     watch();
     OWNED.lock().unwrap_or_else(PoisonError::into_inner)

@@ -1,4 +1,8 @@
-//! The operating system: files, locks, processes, git, HTTP and the clock.
+//! Wraps the operating system: files, locks, processes, git, HTTP and the clock.
+//!
+//! The main types are [`git::Git`] and [`http::Client`]. No child process or request can prompt for
+//! input or run without a timeout, and an interrupt cleans up children and scratch folders. File
+//! errors always name their path. Everything that needs Unix is in [`platform`].
 
 pub mod clock;
 pub mod disk;

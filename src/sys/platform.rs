@@ -13,7 +13,7 @@ use signal_hook::iterator::Signals;
 
 use crate::model::text::printable;
 
-/// A path that holds nothing.
+/// The path of an empty file.
 pub const NOWHERE: &str = "/dev/null";
 
 pub fn is_executable(metadata: &Metadata) -> bool {
@@ -35,7 +35,7 @@ pub fn create_new(path: &Path, executable: bool) -> io::Result<File> {
         .open(path)
 }
 
-/// A handle to lock a folder by, which leaves no lock file behind.
+/// Opens a folder so that it can be locked directly, without leaving a lock file behind.
 pub fn open_dir(path: &Path) -> io::Result<File> {
     File::open(path)
 }
@@ -48,8 +48,8 @@ pub fn lead_group(command: &mut Command) {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Ending {
     Asked,
-    /// As Ctrl-C in a terminal does, which Terraform's providers outlive so that it can clean up
-    /// with them.
+    /// Sends the signal that Ctrl-C sends. Terraform's providers survive that signal, so Terraform
+    /// can still use them to clean up.
     Interrupted,
     Forced,
 }
@@ -89,7 +89,8 @@ pub fn on_interrupt(handler: fn()) -> io::Result<()> {
     Ok(())
 }
 
-/// As under `nohup`. Only Linux tells this without unsafe code.
+/// Whether the process ignores the hangup signal, as it does under `nohup`. Only Linux exposes this
+/// without unsafe code.
 fn ignores_hangup() -> bool {
     let status = printable(&std::fs::read("/proc/self/status").unwrap_or_default());
     let mask = status

@@ -15,7 +15,7 @@ use crate::model::{Diagnostic, Environment, Result};
 /// open.
 const POLL: Duration = Duration::from_millis(200);
 
-/// When to give a child up.
+/// When to stop waiting for a child process.
 #[derive(Clone, Copy, Debug)]
 pub enum Timeout {
     Total(Duration),
@@ -50,7 +50,7 @@ impl Output {
     }
 }
 
-/// The last lines of a program's output that say something.
+/// Returns the last non-empty lines of a program's output.
 pub fn last_lines(text: &str, most: usize) -> Vec<String> {
     let lines: Vec<&str> = text
         .lines()
@@ -67,8 +67,8 @@ pub fn run(command: &mut Command, input: &[u8], timeout: Timeout) -> Result<Outp
     supervise(command, input, timeout, None)
 }
 
-/// For a child that must clean up. After an interrupt it calls `on_interrupt` and waits; after the
-/// timeout it waits as long again.
+/// Runs a child that needs time to clean up. After an interrupt, this calls `on_interrupt` and
+/// waits for the child. After the timeout, the child gets the same time again to finish.
 pub fn run_patiently(
     command: &mut Command,
     timeout: Duration,

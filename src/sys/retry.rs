@@ -1,4 +1,4 @@
-//! Repeats work that failed for a passing reason.
+//! Retries work that failed for a temporary reason.
 
 use std::hash::{BuildHasher, RandomState};
 use std::time::{Duration, Instant};
@@ -7,7 +7,7 @@ use crate::model::settings::Retry;
 use crate::model::{Diagnostic, Error, Observer, Result};
 
 pub enum AttemptFailure {
-    /// May pass, at the earliest after the wait that the server asked for.
+    /// A temporary failure. `wait` is the delay that the server asked for.
     Transient {
         error: Error,
         wait: Duration,

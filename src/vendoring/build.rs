@@ -1,4 +1,4 @@
-//! Fetches the sources of targets, and lays each target's files over one another.
+//! Fetches the sources of each target folder, and merges their files.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -19,7 +19,7 @@ pub struct Built<'a> {
 
 pub struct BuiltFile {
     pub content: Content,
-    /// That of the part that gave it.
+    /// The position in the manifests of the source that supplied the file.
     pub rank: usize,
 }
 
@@ -31,7 +31,7 @@ impl Built<'_> {
             .collect()
     }
 
-    /// What the lock would say of it.
+    /// Returns the entry that the lock would have for this target.
     pub fn locked(&self) -> LockedTarget {
         let files = self
             .files
@@ -47,7 +47,8 @@ impl Built<'_> {
     }
 }
 
-/// What to ask of a part's source. `outputs` are the folders that a local source must not take in.
+/// Builds the fetch request for one source of a target. `outputs` are the target folders, which a
+/// local source must not include.
 pub(super) fn request<'r>(
     lock: &Lock,
     locking: Locking,

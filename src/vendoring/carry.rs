@@ -1,4 +1,5 @@
-//! The user's own files follow a component into each new version folder.
+//! Copies the files that a user added to a version folder, such as `backend.tf`, into each new
+//! version folder of the component.
 
 use std::collections::BTreeSet;
 
@@ -15,7 +16,8 @@ use crate::project::Snapshot;
 use crate::stacks::terraform::providers;
 use crate::syntax::yaml::edit;
 
-/// `lock` is the one that has the new folder.
+/// Copies the user's own files from the previous version into a new folder. `lock` must already
+/// contain the new folder.
 pub fn own_files(
     snapshot: &Snapshot<'_>,
     target: &Target,
@@ -157,8 +159,8 @@ fn report(
     }
 }
 
-/// The vendored folder that a new one succeeds: the next older by number, else the one that the
-/// earliest stage runs.
+/// Finds the folder to copy the user's files from. That is the next older version by number, or
+/// else the version that the earliest stage runs.
 fn predecessor<'s>(
     snapshot: &'s Snapshot<'_>,
     target: &Target,
@@ -197,7 +199,7 @@ fn predecessor<'s>(
             .map(|(dir, _)| *dir)
             .min_by_key(|dir| (stage_on(dir).is_none(), stage_on(dir)));
     };
-    // The oldest of all takes from the next newer.
+    // The oldest version copies from the next newer one.
     let place = sorted.iter().position(|other| other == version)?;
     let nearest = sorted.get(if place == 0 { 1 } else { place - 1 })?;
     others
@@ -206,13 +208,13 @@ fn predecessor<'s>(
         .map(|(dir, _)| *dir)
 }
 
-/// The place of the backend in a folder, where Atmos does not write it anew for each run. It is
-/// part of no version, and must follow into each.
+/// Returns the path of a folder's generated backend file, unless Atmos regenerates that file for
+/// each run. The file is not part of any version, but each new version needs it.
 pub fn backend_file(snapshot: &Snapshot<'_>, dir: &RelPath) -> Option<RelPath> {
     (!snapshot.project.atmos.terraform.writes_backend).then(|| dir.join(GENERATED_BACKEND))
 }
 
-/// That file, if it is there.
+/// Reads the generated backend file, if it exists.
 pub fn backend(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Option<(RelPath, Content)>> {
     let Some(file) = backend_file(snapshot, dir) else {
         return Ok(None);
@@ -220,7 +222,8 @@ pub fn backend(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Option<(RelPath
     Ok(snapshot.files.read(&file)?.map(|content| (file, content)))
 }
 
-/// What freezing a working folder leaves out: all that is generated or ignored.
+/// Lists the files that are left out when a working folder is frozen, because they are generated or
+/// ignored by git.
 pub(super) fn leavings(snapshot: &Snapshot<'_>, dir: &RelPath) -> Result<Vec<RelPath>> {
     let files = snapshot.files;
     let own = own_files::list(snapshot.project, files, &Lock::default(), dir)?;

@@ -21,7 +21,7 @@ use crate::sys::process::is_installed;
 struct Kept<'a> {
     dir: RelPath,
     files: BTreeSet<RelPath>,
-    /// None for a folder of patch files.
+    /// The folder's lock entry, or `None` for a folder of patch files.
     locked: Option<&'a LockedTarget>,
     /// Names that git ignores in the component's other folders, and that must be ignored here too.
     ignored_elsewhere: BTreeMap<RelPath, FileKind>,
@@ -112,8 +112,9 @@ pub(super) fn keep_locked_files(draft: &mut Draft<'_>, dirs: &BTreeSet<RelPath>)
 }
 
 impl Kept<'_> {
-    /// A folder that is ignored is taken in again, and all that it holds is ignored in its place. So the files
-    /// that are not locked stay ignored.
+    /// Adds `.gitignore` lines that make git track the locked files. If a whole folder is ignored,
+    /// the folder is un-ignored and its contents are ignored instead, so that files which are not
+    /// locked stay ignored.
     fn stop_ignoring(&self, draft: &mut Draft<'_>, preview: &RulePreview<'_>) -> Result<()> {
         let own_rules = self.dir.join(IGNORE_FILE);
         let mut files = self.files.clone();
@@ -155,7 +156,8 @@ impl Kept<'_> {
         Ok(())
     }
 
-    /// Each line is about one path, whose pattern takes the place of `{}`. Gives the rule files that got lines.
+    /// Appends rules to the files called `name`. Each rule concerns one path, whose pattern
+    /// replaces `{}`. Returns the rule files that changed.
     fn add_lines<'p>(
         &self,
         draft: &mut Draft<'_>,
@@ -218,7 +220,8 @@ fn rule_files(draft: &Draft<'_>, repo: &Repo, files: &BTreeSet<RelPath>) -> Resu
     Ok(rules)
 }
 
-/// The files that a commit or a checkout would give other bytes.
+/// Finds the files whose bytes git would change on commit or checkout, such as by converting line
+/// endings.
 fn converted(
     draft: &Draft<'_>,
     preview: &RulePreview<'_>,

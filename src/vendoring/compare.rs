@@ -21,13 +21,14 @@ use crate::stacks::Instance;
 const CHANGELOG: &str = "CHANGELOG.md";
 const MAX_DEPTH: usize = 6;
 
-/// A version's code under the name that it is shown by.
+/// A version's code, with the name to show for it.
 pub struct NamedCode<'a> {
     pub name: &'a str,
     pub code: &'a mut VersionCode,
 }
 
-/// What cannot be fetched is left out, or judged by its number.
+/// Compares the code of two versions. A nested module that cannot be fetched is judged by its
+/// version number instead.
 pub fn code(fetcher: &Fetcher<'_>, old: NamedCode<'_>, new: NamedCode<'_>) -> Comparison {
     read_changed_modules(fetcher, &mut old.code.surface, &mut new.code.surface);
     // A folder's own manifest names its version, and so always differs.
@@ -51,7 +52,8 @@ pub fn code(fetcher: &Fetcher<'_>, old: NamedCode<'_>, new: NamedCode<'_>) -> Co
     comparison
 }
 
-/// Two versions of a component. One without a changelog has the notes of its repository's.
+/// Compares two versions of a component. A component with no changelog of its own gets the notes
+/// from its repository's changelog.
 pub fn versions(
     snapshot: &Snapshot<'_>,
     fetcher: &Fetcher<'_>,
@@ -142,7 +144,7 @@ fn changelog_of_repository(fetcher: &Fetcher<'_>, mut source: Source) -> Option<
     changelog_in(&MemoryFiles(fetcher.fetch(&request).ok()?.files))
 }
 
-/// A folder's files by their path in it, without what tools leave behind.
+/// Reads a folder's files into memory, without the files that tools generate.
 pub fn of_folder(files: &dyn Files, dir: &RelPath) -> Result<MemoryFiles> {
     let mut found = BTreeMap::new();
     for file in files.walk(dir, &|below| !is_generated(below.name()))? {
@@ -155,8 +157,8 @@ pub fn of_folder(files: &dyn Files, dir: &RelPath) -> Result<MemoryFiles> {
     Ok(MemoryFiles(found))
 }
 
-/// The files of the remote module that an instance calls, at a version. None if it calls none that
-/// can be fetched.
+/// Fetches the remote module that an instance calls, at a given version. Returns `None` if the
+/// instance calls no module that can be fetched.
 pub fn of_remote(
     fetcher: &Fetcher<'_>,
     instance: &Instance,
@@ -170,9 +172,10 @@ pub fn of_remote(
     )))
 }
 
-/// A version's files, and what they offer their callers.
+/// A version's files and its interface.
 pub struct VersionCode {
-    /// As their authors wrote them, with the copies of local modules and without those of remote modules.
+    /// The files as their authors wrote them. Copies of local modules are included, and copies of
+    /// remote modules are not.
     pub files: MemoryFiles,
     pub surface: Surface,
 }
@@ -181,7 +184,7 @@ impl VersionCode {
     pub fn named<'a>(&'a mut self, name: &'a str) -> NamedCode<'a> {
         NamedCode { name, code: self }
     }
-    /// For a folder that no lock speaks of.
+    /// Reads a folder that is not in any lock.
     pub fn in_folder(files: &dyn Files, dir: &RelPath) -> Result<Self> {
         Self::in_project(files, &Lock::default(), dir)
     }
@@ -203,13 +206,13 @@ impl VersionCode {
         })
     }
 
-    /// For a folder that some changes vendor.
+    /// Reads a folder as it will be once `changes` have vendored it.
     pub fn after(snapshot: &Snapshot<'_>, changes: &ChangeSet, dir: &RelPath) -> Result<Self> {
         let files = changes.over(snapshot.files);
         Self::in_project(&files, &Lock::load(&files, Conflicts::Refuse)?, dir)
     }
 
-    /// From its folder, else from its source, without vendoring it.
+    /// Reads a version from its folder, or else fetches it from its source without vendoring it.
     pub fn of(snapshot: &Snapshot<'_>, component: &ComponentId, version: &Version) -> Result<Self> {
         for (dir, held) in snapshot.version_folders(component) {
             if held == *version && snapshot.has_code(&dir) {

@@ -1,5 +1,5 @@
-//! Holds a fetched target against the lock and the disk, file by file. A version's files never
-//! change, and no edit is lost.
+//! Compares a fetched target with the lock and the disk, file by file, and decides what to write.
+//! The files of a locked version never change, and a user's edit is never lost.
 
 use std::collections::BTreeSet;
 
@@ -118,8 +118,8 @@ impl Installer<'_> {
         })
     }
 
-    /// For a version whose source now gives `differing` files. Only a refresh may go on, and only
-    /// past an intact folder.
+    /// Keeps a locked version whose source now has `differing` files. Only `pull --refresh` may
+    /// continue past that, and only if the folder on disk is intact.
     fn keep(
         &self,
         target: &Target,
@@ -148,7 +148,7 @@ impl Installer<'_> {
         })
     }
 
-    /// The changes that take a folder from what `old` says of it to what `new` does.
+    /// Returns the file changes that take a folder from its `old` lock entry to its `new` one.
     fn changes(
         &self,
         built: &Built<'_>,
@@ -222,7 +222,7 @@ impl Installer<'_> {
     }
 }
 
-/// A folder can give way to a file only if all that it holds was vendored.
+/// Fails if a folder that a file is about to replace contains files that were not vendored.
 fn refuse_own_files_in(
     files: &dyn Files,
     target: &Target,
@@ -306,7 +306,8 @@ fn would_change(target: &Target, names: &[&RelPath]) -> Diagnostic {
         .hint("if no stack has ever pinned this version, `vend pull --force` replaces it")
 }
 
-/// A version that comes back with the same files has the same nested modules.
+/// Copies the nested modules from the old lock entry, so that a version which is restored with the
+/// same files gets the same modules.
 fn inherit(lock: &Lock, dir: &RelPath, new: &mut LockedTarget) {
     let old = lock.targets.get(dir);
     (new.calls, new.nested) = match (old, lock.pruned.get(dir)) {

@@ -1,4 +1,4 @@
-//! Which targets a pull is to make sure of.
+//! Decides which target folders a pull must check or install.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,8 +15,9 @@ use crate::model::{ComponentId, Diagnostic, Error, RelPath, Result, Version};
 use crate::project::{DeclaredPackage, Selector, Snapshot};
 use crate::stacks::Instance;
 
-/// The jobs for what the manifests declare, for the versions that are named, for what is locked,
-/// and for pins that are neither. A selection that `has_remote_pins` to lock may have no job.
+/// Lists the jobs of a pull: the targets that the manifests declare, the versions on the command
+/// line, the folders in the lock, and pinned folders that are in none of those. An empty result is
+/// an error unless `has_remote_pins` is set.
 pub(super) fn select(
     snapshot: &Snapshot<'_>,
     selection: &Selection,
@@ -107,7 +108,8 @@ fn require_something_to_pull(snapshot: &Snapshot<'_>) -> Result<()> {
         .fail()
 }
 
-/// Forcing a version that nothing pins makes it anew, as the manifests now have it.
+/// Lists the jobs for a version that the command line names. With `force`, a version that nothing
+/// pins is rebuilt from the current manifests.
 fn named_version(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -192,15 +194,15 @@ struct Chosen<'a> {
     selection: &'a Selection,
     /// The names that are given without a version.
     names: Vec<&'a str>,
-    /// The components that those stand for.
+    /// The components that those names refer to.
     components: Vec<ComponentId>,
-    /// Those of the selected stacks.
+    /// The instances of the selected stacks.
     instances: Vec<&'a Instance>,
 }
 
 struct DeclaredTargets {
     selected: Vec<Target>,
-    /// The folders of these and of the others.
+    /// The folders of all instances, selected or not.
     all: BTreeSet<RelPath>,
 }
 
@@ -348,11 +350,11 @@ impl<'a> Chosen<'a> {
 /// How strongly a target claims a file, weakest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Claim {
-    /// It held the file and no longer has it, which hands the file on.
+    /// The target used to have the file and no longer does, so another target may take it.
     Dropped,
-    /// By the place in the manifests of the part that gives it.
+    /// The target has the file, ranked by its source's position in the manifests.
     Ranked(usize),
-    /// A version, or a target that this pull leaves alone, gives nothing up.
+    /// The target keeps the file, because it is a version folder or is not part of this pull.
     Fixed,
 }
 
@@ -425,7 +427,8 @@ fn claims_of<'a>(
     held.map(|name| (name, claim)).collect()
 }
 
-/// The winner takes over the knowledge of what is on disk, so that it may replace the file.
+/// Moves a file's lock entry from one target to another, so that the new owner may replace the file
+/// on disk.
 fn hand_over(
     file: &RelPath,
     loser: &RelPath,

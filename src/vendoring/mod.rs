@@ -1,8 +1,12 @@
-//! Makes version folders and the lock match what the manifests declare and what the pins need.
+//! Makes the version folders and the lock match what the manifests declare and what the pins need.
 //!
 //! `jobs` picks the targets, `sync` finds those that are stale, `build` fetches them, and `install`
-//! holds each file against the lock and the disk. `patches` then adds patched versions, and `nested` the modules that versions
-//! call. `committing` sees to it that git keeps every file. The result is a change set: nothing here writes.
+//! compares each file with the lock and the disk. `patches` then adds patched versions, `nested`
+//! copies in the modules that versions call, and `committing` makes sure that git keeps every file.
+//! Each step adds to a [`Draft`].
+//!
+//! The result is a change set, and nothing in this module writes to disk. The files of a locked
+//! version never change, and a user's edit is never overwritten without `--force`.
 
 pub mod build;
 pub mod carry;
@@ -42,7 +46,7 @@ use crate::project::{Selector, Snapshot};
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
     pub specs: Vec<Spec>,
-    /// Any of these.
+    /// Manifest tags, of which a source must have at least one.
     pub tags: Vec<String>,
     /// Only the components that these instances use.
     pub selector: Selector,
@@ -50,7 +54,7 @@ pub struct Selection {
     pub kind: Option<String>,
 }
 
-/// How far the lock binds a pull.
+/// How strictly a pull follows the lock.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Locking {
     /// What is locked stays; what is new is added.
@@ -69,9 +73,10 @@ pub struct Options {
     pub locking: Locking,
     /// Whether edited files are overwritten.
     pub force: bool,
-    /// Whether versions go without the patched versions that their patches ask for.
+    /// Whether to skip building patched versions.
     pub plain_only: bool,
-    /// Whether git's rules are looked at for folders that are up to date too. That takes a child process.
+    /// Whether to also check git's ignore and attribute rules for folders that are up to date. That
+    /// check starts a git process.
     pub checks_git_rules: bool,
 }
 
@@ -107,7 +112,7 @@ pub struct Pulled {
     pub changes: ChangeSet,
 }
 
-/// A target to make sure of.
+/// A target folder that a pull must check or install.
 #[derive(Clone)]
 struct Job {
     target: Target,
@@ -174,7 +179,7 @@ pub fn declared_targets(
         .collect())
 }
 
-/// The changes that make just these folders what the manifests declare.
+/// Returns the changes that bring only these folders in line with the manifests.
 pub fn pull_folders(
     snapshot: &Snapshot<'_>,
     dirs: &BTreeSet<&RelPath>,
@@ -203,7 +208,7 @@ pub fn pull_folders(
     Ok(sync::run(Draft::new(snapshot), &jobs, options)?.changes)
 }
 
-/// The changes that bring versions back, or vendor them, with no new patched versions.
+/// Returns the changes that restore or vendor some versions, without creating new patched versions.
 pub fn restore(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -222,7 +227,7 @@ pub fn restore(
     Ok(sync::run(Draft::new(snapshot), &jobs, options)?.changes)
 }
 
-/// What the steps so far have made of a snapshot.
+/// A pull in progress: the file changes and the new lock so far, on top of a snapshot.
 pub struct Draft<'a> {
     pub snapshot: &'a Snapshot<'a>,
     pub lock: Lock,
@@ -250,8 +255,9 @@ impl<'a> Draft<'a> {
         self.snapshot.project.observer.notice(diagnostic);
     }
 
-    /// The last steps for vendored folders whose own files are in place: their calls are fixed, and git is told
-    /// to keep them. `written` are those that have just got files. Gives the folders whose copies changed.
+    /// Runs the last steps for vendored folders: copies in their nested modules, and makes sure
+    /// that git keeps their files. `written` lists the folders that have just received files.
+    /// Returns the folders whose nested modules changed.
     pub fn complete(
         &mut self,
         dirs: &[RelPath],

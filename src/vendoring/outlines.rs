@@ -15,7 +15,8 @@ pub struct Releases {
     pub filter: Filter,
 }
 
-/// For each, whether each release has other files than the one before. None where that cannot be told.
+/// For each module, returns whether each release changes its files compared with the previous
+/// release. The result is `None` for a module where that cannot be determined.
 pub fn changing(fetcher: &Fetcher<'_>, all: &[Releases]) -> Vec<Option<Vec<bool>>> {
     let mut keys: IndexSet<String> = IndexSet::new();
     let mut requests = Vec::new();

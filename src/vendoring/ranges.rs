@@ -37,8 +37,8 @@ pub fn locked_version(snapshot: &Snapshot<'_>, package: &Package) -> Option<Stri
         .map(|version| version.to_string())
 }
 
-/// The version of each package that has one, by its place in the manifests. Only those that are
-/// `selected` may ask the network.
+/// Resolves the range of each package, keyed by the package's position in the manifests. Only
+/// `selected` packages may use the network.
 pub(super) fn versions(
     snapshot: &Snapshot<'_>,
     selected: &[bool],

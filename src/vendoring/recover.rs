@@ -14,17 +14,18 @@ use crate::model::{Diagnostic, Digest, Error, Files, RelPath, Result};
 
 /// A locked folder to get, with the files that have been found so far.
 struct Wanted<'a> {
-    /// The folders that have had its files, the likeliest first.
+    /// The folders that may contain the files, the most likely first.
     places: Vec<RelPath>,
     files: &'a BTreeMap<RelPath, Digest>,
     sources: &'a [LockedSource],
-    /// The manifests' parts, which lend their credentials.
+    /// The sources in the manifests, which supply credentials for fetching.
     declared: Vec<Part>,
     found: MemoryFiles,
 }
 
 impl Wanted<'_> {
-    /// Takes from a folder what is still lacking, and is as it was locked. Gives the names of those files.
+    /// Takes the missing files from a folder, if their digests match the lock. Returns the names of
+    /// the files that were found.
     fn take(&mut self, draft: &Draft<'_>, files: &dyn Files, dir: &RelPath) -> Vec<RelPath> {
         let mut taken = Vec::new();
         for (name, digest) in self.files {
@@ -46,7 +47,7 @@ impl Wanted<'_> {
         taken
     }
 
-    /// A commit that this clone cannot read has nothing to give.
+    /// Takes the missing files from a commit. A commit that this clone cannot read is skipped.
     fn take_from_commit(&mut self, draft: &Draft<'_>, commit: &str, dir: &RelPath) -> Result<()> {
         let project = draft.snapshot.project;
         let (false, Some(repo), Ok(Some(files))) = (
@@ -174,7 +175,7 @@ pub fn target(draft: &Draft<'_>, dir: &RelPath) -> Result<MemoryFiles> {
     Ok(all(draft, vec![wanted])?.swap_remove(0))
 }
 
-/// The files of some of the lock's modules. Any version's copy will do, and so will the copied folder.
+/// Recovers the files of some nested modules, from any version's copy or from the original folder.
 pub fn modules(draft: &Draft<'_>, modules: &[&LockedModule]) -> Result<Vec<MemoryFiles>> {
     if modules.is_empty() {
         return Ok(Vec::new());

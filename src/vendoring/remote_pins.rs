@@ -70,7 +70,8 @@ pub fn unlocked<'i>(
         .collect()
 }
 
-/// A source that cannot be asked gives a warning, and a later pull asks again.
+/// Locks the commit of each remote pin. A source that cannot be reached gives a warning, and a
+/// later pull tries again.
 pub(super) fn lock(draft: &mut Draft<'_>, instances: &[&Instance]) -> Vec<LockedPin> {
     let wanted = unlocked(draft.snapshot, instances.iter().copied());
     let answers = draft

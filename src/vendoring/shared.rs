@@ -1,4 +1,5 @@
-//! Vendored folders without a version that other components call or read files from, in every stage at once.
+//! Finds vendored folders without a version that other components call or read files from. A change
+//! to such a folder reaches every stage at once.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -101,8 +101,8 @@ pub(super) fn run(mut draft: Draft<'_>, jobs: &[Job], options: Options) -> Resul
     })
 }
 
-/// A version that is frozen again may have been promoted on this branch already. The record of that promotion
-/// has the version's earlier digest.
+/// Keeps the earlier digest of a version that is frozen again. The version may already have been
+/// promoted on this branch, and the record of that promotion has the earlier digest.
 fn remember_refrozen(
     snapshot: &Snapshot<'_>,
     actions: &BTreeMap<RelPath, Action>,
@@ -172,7 +172,7 @@ fn install_stale(
     Ok(actions)
 }
 
-/// A patched version's sources give its plain version, and its patch files the rest.
+/// Rebuilds a patched version, by applying its patch files to the plain version that was fetched.
 fn apply_patches(snapshot: &Snapshot<'_>, built: &mut Built<'_>) -> Result<()> {
     let patched_versions = &snapshot
         .lock
@@ -228,7 +228,7 @@ fn to_fetch<'j>(
         .collect())
 }
 
-/// Whether a target needs its sources. Deciding takes no network and no child process.
+/// Whether a target must be fetched. The check uses no network and no child process.
 fn is_stale(installer: &Installer<'_>, job: &Job, outputs: &[RelPath]) -> Result<bool> {
     let Installer { snapshot, options } = installer;
     let target = &job.target;

@@ -19,13 +19,15 @@ const OFFERED: usize = 5;
 /// What a command will do with the version. A remote module's source is asked in any case.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Purpose {
-    /// It acts on a version that is vendored, or that a stage has run.
+    /// The command acts on a version that is vendored, or that a stage has run.
     Use,
-    /// It reads the version, from the project or else from its source.
+    /// The command reads the version, from the project or else from its source.
     Inspect,
-    /// It schedules the version and fetches it only later, so a source that lists its versions must have it.
+    /// The command schedules the version and fetches it later, so the version must be in the
+    /// source's list if there is one.
     RollOut,
-    /// It vendors the version. Where the source lists no versions, the command creates it as typed.
+    /// The command vendors the version. If the source has no list of versions, the version is
+    /// created as typed.
     Vendor,
 }
 

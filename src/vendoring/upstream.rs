@@ -1,4 +1,5 @@
-//! What has been published of the things that a project vendors or calls.
+//! Lists the releases that upstream has published for the modules and providers that a project
+//! uses.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +22,7 @@ pub struct Upstream<'s> {
     pub releases: Vec<Version>,
     /// Every version that the source has, whether or not it is a release.
     all: Vec<Version>,
-    /// The newest that the manifest's range and constraints allow.
+    /// The newest release that the manifest's range and constraints allow.
     pub allowed: Option<Version>,
 }
 
@@ -157,8 +158,8 @@ impl<'s> Upstreams<'s> {
         Some(all.iter().cloned().collect())
     }
 
-    /// The published releases that compare with `pin`, oldest first. None if the component's source
-    /// has no list of versions.
+    /// Lists the published releases that can be compared with `pin`, oldest first. Returns `None`
+    /// if the component's source has no list of versions.
     pub fn releases(
         &self,
         component: &ComponentId,

@@ -1,4 +1,5 @@
-//! The targets that make one version of a component, whichever the manifests name today.
+//! Builds the targets for any one version of a component, even a version that the manifests do not
+//! name today.
 
 use indexmap::IndexMap;
 
@@ -15,7 +16,8 @@ use crate::model::{
 };
 use crate::project::{DeclaredPackage, Snapshot};
 
-/// As the version is locked if it is, else as the manifests or a working folder would make it.
+/// Lists the jobs that produce a version. A locked version is built as the lock describes, and any
+/// other version from the manifests or the working folder.
 pub(super) fn jobs_for(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -64,8 +66,9 @@ pub(super) fn jobs_for(
     Ok(jobs)
 }
 
-/// A local folder holds today's code. It may become a new version, but not one that a stage has
-/// had, unless the lock can show it to be the same.
+/// Refuses to rebuild a past version from a local folder, which holds today's code. The folder may
+/// become a new version, but not a version that a stage has had, unless the lock shows that the
+/// files are the same.
 fn require_own_source(snapshot: &Snapshot<'_>, target: &Target, version: &Version) -> Result<()> {
     let component = &target.component;
     let Some(part) = target.parts.iter().find(|part| {
@@ -136,7 +139,8 @@ fn patched_version_jobs(
     Ok(jobs)
 }
 
-/// A version that was pruned before the numbers started again is not in today's upstream.
+/// Builds the target for a pruned version from the source that it originally came from. This
+/// applies when the component has since moved to an upstream whose version numbers started again.
 fn from_earlier_upstream(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -165,7 +169,8 @@ fn from_earlier_upstream(
     Ok(None)
 }
 
-/// A component written here has no manifest: its lock entries name its working folder.
+/// Builds the target for a component that is written in this repository. Such a component has no
+/// manifest, so its lock entries name its working folder.
 fn from_working_folder(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -229,7 +234,7 @@ pub(super) fn from_manifests(
         .collect())
 }
 
-/// For each outermost folder of the version, the place of the package that makes it.
+/// Returns the position of the package that produces each top-level folder of the version.
 fn leads(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -319,7 +324,8 @@ pub(super) fn without_hand_made(snapshot: &Snapshot<'_>, mut jobs: Vec<Job>) -> 
     jobs
 }
 
-/// Gives each newly locked version its place after any restart.
+/// Records the order of newly locked versions when a component's version numbers have started
+/// again, such as after a move to a fork.
 pub fn note(draft: &mut Draft<'_>, fresh: &[RelPath]) {
     for dir in fresh {
         let Some(locked) = draft.lock.targets.get(dir) else {
@@ -402,8 +408,9 @@ fn known_versions(draft: &Draft<'_>, component: &ComponentId) -> Vec<(Version, S
     known
 }
 
-/// A repository that only moved goes on from the old numbers. So the manifest's version decides,
-/// and not an older one that is pulled for a rollback.
+/// Whether a new upstream restarts the version numbers, as opposed to continuing them at a new
+/// address. The manifest's current version decides, and not an older version that is pulled for a
+/// rollback.
 fn starts_again(
     draft: &Draft<'_>,
     component: &ComponentId,

@@ -11,7 +11,7 @@ use crate::project::Snapshot;
 
 pub struct WorkingFolder {
     pub dir: RelPath,
-    /// The newest version that was frozen from it.
+    /// The newest version that was frozen from the working folder.
     pub newest: Version,
     newest_dir: RelPath,
 }
@@ -21,12 +21,14 @@ pub struct Unfrozen {
     pub component: ComponentId,
     pub folder: WorkingFolder,
     pub files: Vec<RelPath>,
-    /// The number that the changes call for. None if the versions have no such numbers.
+    /// The next version number that the changes call for, or `None` if the versions are not
+    /// numbered.
     pub next: Option<Version>,
 }
 
 impl WorkingFolder {
-    /// None for a component that has a manifest, or no frozen version.
+    /// Finds a component's working folder. Returns `None` if the component has a manifest, or has
+    /// no frozen version.
     pub fn of(snapshot: &Snapshot<'_>, component: &ComponentId) -> Option<Self> {
         let provenance = snapshot.lock.provenance(component);
         let mut frozen = snapshot.lock.versions_of(component);
@@ -48,8 +50,8 @@ impl WorkingFolder {
         })
     }
 
-    /// The working folder's code, to compare with `version`. It takes the version's copies of other modules out of
-    /// that version's files, since the working folder has none.
+    /// Reads the working folder's code for comparison with `version`. The copies of nested modules
+    /// are removed from `version`, because the working folder has none.
     pub fn beside(
         &self,
         snapshot: &Snapshot<'_>,
@@ -133,7 +135,8 @@ impl Unfrozen {
     }
 }
 
-/// The working folder holds all later work too, so it cannot become an older version.
+/// Refuses to freeze the working folder under a number below the newest version, because the folder
+/// also contains all later work.
 pub(super) fn require_newest(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,

@@ -1,4 +1,8 @@
-//! A project on disk: finding it, reading it once, and changing it all at once or not at all.
+//! Finds a project on disk, reads its files, and writes changes to them.
+//!
+//! A [`Workspace`] holds the project's lock for as long as it lives, and reads each file only once.
+//! It is the only code that writes to the project. A change is written completely or not at all,
+//! and is refused if a file that the command read has changed in the meantime.
 
 mod transaction;
 mod work_tree;
@@ -34,7 +38,7 @@ pub enum Intent {
 /// A project, locked for as long as this lives.
 pub struct Workspace {
     pub files: WorkTree,
-    /// None outside a git repository.
+    /// The git repository, or `None` if the project is not in one.
     pub repo: Option<Arc<Repo>>,
     intent: Intent,
     _lock: DirLock,
@@ -113,8 +117,9 @@ impl Workspace {
     }
 }
 
-/// Writes a file that the user named, anywhere, whole or not at all. Writing it again clears what a
-/// kill left.
+/// Writes an output file that the user named, which may be outside the project. The file is
+/// replaced atomically. Writing it again also removes a temporary file that a killed run left
+/// behind.
 pub fn write_output(path: &Path, bytes: &[u8], observer: &dyn Observer) -> Result<()> {
     let is_folder = path.is_dir() || path.to_string_lossy().ends_with(std::path::is_separator);
     let place = path

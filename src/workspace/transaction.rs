@@ -1,5 +1,6 @@
-//! The one writer. Files change by rename, new folders appear whole, and nothing is written through
-//! a symlink. A journal of the old content is written first, so that any failure can be undone.
+//! Writes a change set to disk as one transaction. Files are replaced by rename, new folders appear
+//! whole, and nothing is written through a symbolic link. A journal of the old content is written
+//! first, so that any failure can be undone.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
@@ -62,8 +63,8 @@ pub fn apply(root: &Path, changes: &ChangeSet, observer: &dyn Observer) -> Resul
     }
 }
 
-/// Everything that needs room is done before the first change, so a full disk leaves nothing to
-/// undo.
+/// Writes all the changes. Every new file is staged before the first rename, so a full disk leaves
+/// nothing to undo.
 fn write_all(root: &Path, changes: &ChangeSet, tally: &Tally<'_>) -> Result<()> {
     let staged = stage_all(root, changes, tally)?;
     for (path, _) in changes.iter().filter(|(_, change)| change.after.is_none()) {
@@ -322,8 +323,8 @@ fn check_places(root: &Path, places: impl IntoIterator<Item = RelPath>) -> Resul
     Ok(())
 }
 
-/// The new file keeps the mode of the one that it will replace. Errors name that one, which is the
-/// one that users know.
+/// Writes a file's new content beside its final place, with the mode of the file that it will
+/// replace. Errors name the final path, which is the path that users know.
 fn stage_file(root: &Path, path: &RelPath, content: &Content, durable: bool) -> Result<()> {
     let staged = sibling(path).under(root);
     let destination = path.under(root);

@@ -20,7 +20,7 @@ pub struct WorkTree {
     pub(super) disk: Disk,
     /// The files that only git's index has.
     hidden: BTreeMap<RelPath, Indexed>,
-    /// Those that are not checked out.
+    /// The submodules that are not checked out.
     submodules: BTreeSet<RelPath>,
     /// Folders that no listing shows, since they are projects of their own.
     pub left_out: Vec<RelPath>,
@@ -61,7 +61,7 @@ impl WorkTree {
         Ok(tree)
     }
 
-    /// `fields` are an index entry's tag, mode, object and stage.
+    /// Records one entry of git's index. `fields` holds the entry's tag, mode, object id and stage.
     fn note(&mut self, fields: &str, path: RelPath) {
         let fields: Vec<&str> = fields.split(' ').collect();
         let on_disk = path.under(self.disk.root());
@@ -84,7 +84,8 @@ impl WorkTree {
         }
     }
 
-    /// Git would not notice a change to a file that it keeps off the disk.
+    /// Fails if a change touches a file that the sparse checkout leaves out, because git would not
+    /// notice that change.
     pub(super) fn require_checked_out(&self, changes: &ChangeSet) -> Result<()> {
         let hidden: Vec<&RelPath> = changes
             .iter()

@@ -39,7 +39,7 @@ pub enum CallVersion {
     Range(String),
     Computed {
         written: String,
-        /// What it comes to, where that is known.
+        /// The version that the expression evaluates to, if that is known.
         value: Option<Version>,
     },
     /// A unit's source says one version, and its `values` another.
@@ -47,9 +47,9 @@ pub enum CallVersion {
         in_source: String,
         in_values: String,
     },
-    /// With the text that would pin it.
+    /// The call has no version. The text is the syntax that would add one, for use in a hint.
     Missing(&'static str),
-    /// An archive or bucket, whose address is all there is to pin.
+    /// An archive or a bucket, which has no version apart from its address.
     Address,
 }
 
@@ -59,17 +59,18 @@ pub struct Call {
     pub name: String,
     /// The source without its pin, spelled the same for SSH and HTTPS.
     pub address: String,
-    /// The file that has its `source`.
+    /// The file that contains the `source` attribute.
     pub file: RelPath,
     pub selector: CallVersion,
     pub site: Site,
-    /// False for a call that is made no times, or a unit that is skipped.
+    /// Whether the call runs. This is false with `count = 0`, and for a Terragrunt unit that is
+    /// skipped.
     pub enabled: bool,
     pub(super) pin: HclPin,
 
-    /// The bytes of the value of its `source`.
+    /// The position of the `source` value in its file.
     pub source: Span,
-    /// The bytes of the value of its `version`.
+    /// The position of the `version` value in its file.
     pub version_attribute: Option<Span>,
 }
 
@@ -94,7 +95,7 @@ impl<'a> EvaluatedAttribute<'a> {
         }
     }
 
-    /// The attribute as a whole, which has no bytes to replace.
+    /// Returns the attribute's file and line, without a byte range to edit.
     fn place(&self) -> Site {
         Site {
             file: self.expr.file.path.clone(),
@@ -103,7 +104,7 @@ impl<'a> EvaluatedAttribute<'a> {
         }
     }
 
-    /// Where some bytes of the value are written, if they are one literal.
+    /// Returns the place where a part of the value is written, if that part comes from one literal.
     fn site(&self, part: Range<usize>) -> Option<Site> {
         self.text.part(part).site().cloned()
     }
@@ -133,7 +134,7 @@ impl<'a> EvaluatedAttribute<'a> {
     }
 }
 
-/// The calls of a module, with what its override files change.
+/// Reads the calls of a module, with its override files applied.
 pub fn in_module(files: &dyn Files, module: &Module) -> Result<Vec<Call>> {
     let scope = module.scope();
     let mut calls = Vec::new();
@@ -182,7 +183,8 @@ fn is_exact(constraint: &str) -> bool {
         .is_some_and(|requirement| requirement.is_exact())
 }
 
-/// Whether a ref is a branch cannot be known offline, so this goes by how people name them.
+/// Guesses from its name whether a git ref is a branch, such as `main` or `release/1.x`. The real
+/// answer would need the network.
 pub fn is_branch(name: &str) -> bool {
     let is_named_so = BRANCH_PREFIXES
         .iter()
@@ -195,7 +197,7 @@ pub fn is_branch(name: &str) -> bool {
 }
 
 impl Call {
-    /// A call whose selector is yet to be read.
+    /// Creates a call whose version has not been read yet.
     pub(super) fn new(name: &str, source: &EvaluatedAttribute<'_>) -> Self {
         let mut address = identity(&source.text.to_string());
         if short_name(&address).contains(['$', '(', '}']) {
@@ -215,7 +217,8 @@ impl Call {
         }
     }
 
-    /// The pin is the folder's name or, where that is made of several pieces, the version in it.
+    /// Sets the pin of a local call. The pin is the folder's name, or only the version within the
+    /// name if the name is built from several pieces.
     pub(super) fn by_folder(&mut self, source: &EvaluatedAttribute<'_>, dir: RelPath) {
         let whole = source.text.to_string();
         let at = whole.rfind(dir.name()).unwrap_or(0);
@@ -366,7 +369,8 @@ impl Call {
         Ok(())
     }
 
-    /// A commit or digest takes its version from a tag in the comment behind its string.
+    /// Reads the version of a commit or digest pin from the comment after it, as in `ref=3f2a…" #
+    /// v1.2.0`.
     fn read_comment(&mut self, text: &str) {
         let Some(start) = self
             .site
@@ -412,7 +416,8 @@ impl Call {
         &self.pin.module
     }
 
-    /// All that decides which code it runs, without credentials.
+    /// Returns the address and the pin, which together decide the code that the call runs.
+    /// Credentials are removed.
     pub fn address_and_pin(&self) -> String {
         let pin = match &self.selector {
             CallVersion::Exact(version) => version.as_str(),
@@ -427,7 +432,8 @@ impl Call {
         without_secrets(format!("{} {pin}", self.address).trim_end())
     }
 
-    /// None if the call names one version.
+    /// Describes the call if it has no version or follows a branch, and returns `None` if it names
+    /// one version.
     pub fn floating(&self) -> Option<FloatingCall> {
         let diagnostic = match &self.selector {
             CallVersion::Branch(branch) => Diagnostic::error(format!(
@@ -495,7 +501,8 @@ impl Call {
     }
 }
 
-/// The keys of an address's query that may hold its version, the strongest first.
+/// Returns the query keys that can hold the version for this kind of address, in order of
+/// precedence.
 fn version_keys(address: &str) -> &'static [&'static str] {
     if address.starts_with("tfr://") {
         &["version"]

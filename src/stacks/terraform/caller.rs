@@ -239,7 +239,7 @@ fn of_unit(inputs: Inputs<'_>, folder: &Folder) -> Option<Caller> {
     Some(caller)
 }
 
-/// Lays the inputs of one file over those of the weaker files.
+/// Adds the `inputs` of one Terragrunt file, overriding those of the files that it includes.
 fn add_inputs(caller: &mut Caller, scope: &FileScope<'_>) {
     let body = &scope.layer.body;
     let passes_more = |block: &Block| {

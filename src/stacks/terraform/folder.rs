@@ -17,18 +17,19 @@ use crate::syntax::hcl::{self, Block, Expr};
 
 /// What a folder calls, and the files that say so.
 pub struct Folder {
-    /// A unit's source comes last.
+    /// The module calls. A Terragrunt unit's own source comes last.
     pub calls: Vec<Call>,
     pub module: Module,
-    /// What runs it, where that can be told.
+    /// Whether Terraform or OpenTofu runs the folder, if that is known.
     pub program: Option<Program>,
     pub(super) unit: Option<TerragruntUnit>,
-    /// Whether some call is not known without the root's variables.
+    /// Whether some call depends on the root's variables.
     pub(super) has_expressions: bool,
 }
 
 impl Folder {
-    /// `program` is the one that the settings name. A unit may name its own.
+    /// Reads a folder. `program` is the program that the settings name, which a Terragrunt unit can
+    /// override.
     pub fn read(
         files: &dyn Files,
         env: &ProjectEnv,
@@ -64,7 +65,8 @@ impl Folder {
         })
     }
 
-    /// Reads the calls again as a root has them in one run, and gives the var files that this took.
+    /// Evaluates the calls again with the variables of one run, and returns the var files that were
+    /// read.
     pub(super) fn run_with(&mut self, files: &dyn Files, given: &Given) -> Result<Vec<RelPath>> {
         // Most roots take no version from a variable, and their var files may be encrypted.
         if self.unit.is_some() || !self.has_expressions {
@@ -75,7 +77,8 @@ impl Folder {
         Ok(read)
     }
 
-    /// Gives the root's variables the values of one run, and returns the var files that this took.
+    /// Sets the root's variables to their values in one run, and returns the var files that were
+    /// read.
     pub(super) fn give(&mut self, files: &dyn Files, given: &Given) -> Result<Vec<RelPath>> {
         let mut values = RootValues {
             workspace: given.workspace.clone(),
@@ -97,7 +100,7 @@ impl Folder {
         }
     }
 
-    /// The subfolders that it calls as modules.
+    /// Lists the folder's own subfolders that it calls as modules.
     pub(super) fn own_modules(&self) -> Vec<RelPath> {
         let called = self.calls.iter().filter_map(|call| match &call.selector {
             CallVersion::Local(dir) => Some(dir),
@@ -109,8 +112,8 @@ impl Folder {
             .collect()
     }
 
-    /// All that Terraform finds where it runs: the folder's own files, a unit's local source, and
-    /// what is generated.
+    /// Returns all the code that Terraform sees when it runs: the folder's own files, a unit's
+    /// local source, and the generated files.
     pub fn as_run(&self, files: &dyn Files) -> Result<Module> {
         let mut all = Module {
             dir: self.module.dir.clone(),
@@ -131,8 +134,8 @@ impl Folder {
         Ok(all)
     }
 
-    /// None for a unit whose backend is up to its remote source, or whose state stays in
-    /// Terragrunt's cache.
+    /// Works out the folder's state address. Returns `None` for a unit whose backend is defined in
+    /// its remote source, or whose state stays in Terragrunt's cache.
     pub(super) fn state(
         &self,
         files: &dyn Files,
@@ -155,7 +158,7 @@ impl Folder {
         ))
     }
 
-    /// The names from which `moved` blocks lead to a call, in one step or several.
+    /// Lists a call's earlier names, by following chains of `moved` blocks backwards.
     pub(super) fn former_names(&self, name: &str) -> Vec<String> {
         let mut names = vec![name.to_owned()];
         let renames = || {
@@ -188,7 +191,8 @@ impl Folder {
     }
 }
 
-/// The call that an address such as `module.vpc` or `module.vpc[0]` names as a whole.
+/// Extracts the call's name from an address such as `module.vpc` or `module.vpc[0]`. An address
+/// inside the module gives `None`.
 fn call_named(address: &Expr) -> Option<String> {
     let rest = address.source().trim().strip_prefix("module.")?;
     let name = match rest.split_once('[') {
@@ -201,7 +205,8 @@ fn call_named(address: &Expr) -> Option<String> {
 /// The arguments of a call that are not its inputs.
 const DECIDING: [&str; 4] = ["source", "version", "count", "for_each"];
 
-/// Whether no local, default or input bears on the folder's instances.
+/// Whether the folder's instances depend only on literals in `module` and `terraform` blocks. If
+/// so, the history can skip edits to locals, defaults and inputs.
 pub fn is_all_that_counts(folder: &Folder) -> bool {
     let module = &folder.module;
     let mut pins = module
@@ -255,13 +260,14 @@ fn is_alike(old: &Block, new: &Block) -> bool {
                     .map(Block::canonical)
                     .eq(new.blocks("lifecycle").map(Block::canonical))
         }
-        // Only their names count, in telling which var files go together.
+        // Only the names of variables matter, because they decide which var files go together.
         "variable" => true,
         _ => old.canonical() == new.canonical(),
     }
 }
 
-/// The entries of `roots` that match one root, put together.
+/// The arguments that the CI pipeline passes to one root, merged from the matching `roots` entries
+/// of the settings.
 #[derive(Clone, Default)]
 pub struct Given {
     pub backend_config: Vec<String>,
@@ -272,8 +278,9 @@ pub struct Given {
 }
 
 impl Given {
-    /// The base of a change also gets what the change only declares. `vend.yaml` describes the pipeline,
-    /// so a new entry says what the pipeline has always passed, and moves no state.
+    /// Collects the arguments for one root. The base of a change also gets the entries that the
+    /// change adds, because a new entry only describes what the pipeline has always passed, and so
+    /// moves no state.
     pub fn to(inputs: Inputs<'_>, root: &RelPath, stage: Option<&Stage>) -> Result<Self> {
         let today = Self::declared(inputs.files, inputs.roots, root, stage)?;
         let Some(roots) = inputs.roots_at_base else {
@@ -345,14 +352,14 @@ impl Given {
         Ok(given)
     }
 
-    /// Puts the name of one of the root's stacks in the place of `{name}`.
+    /// Replaces `{name}` with the name of one of the root's stacks.
     pub(super) fn fill_name(&mut self, name: &str) {
         for text in self.backend_config.iter_mut().chain(&mut self.workspace) {
             *text = text.replace("{name}", name);
         }
     }
 
-    /// Whether some of it goes by a stage that it was not given.
+    /// Whether some argument still contains `{stage}`, because no stage was known.
     pub fn lacks_stage(&self) -> bool {
         self.backend_config
             .iter()
@@ -361,8 +368,8 @@ impl Given {
             .any(|text| text.contains("{stage}"))
     }
 
-    /// The var files of a run, from the weakest to the strongest: those that Terraform loads by
-    /// itself, and then the given ones.
+    /// Lists the var files of a run, from lowest precedence to highest. The files that Terraform
+    /// loads automatically come first, and then the given files.
     pub fn all_var_files(&self, files: &dyn Files, root: &RelPath) -> Result<Vec<RelPath>> {
         let mut found = files.walk(root, &|_| false)?;
         let is_usual = |file: &RelPath| file.name().trim_end_matches(".json") == "terraform.tfvars";
@@ -385,7 +392,7 @@ impl Given {
             .map(|file| root.join(file))
     }
 
-    /// A map for each entry of `backend_config`.
+    /// Reads each `backend_config` entry, which is `key=value` or a file, into a map.
     pub fn backend_settings(&self, files: &dyn Files, root: &RelPath) -> Result<Vec<Value>> {
         let mut settings = Vec::new();
         for entry in &self.backend_config {

@@ -1,4 +1,5 @@
-//! The version of Terraform, OpenTofu or Terragrunt that a project has its version manager install.
+//! Finds the version of Terraform, OpenTofu or Terragrunt that a project pins for its version
+//! manager, such as in `.terraform-version`.
 
 use regex::Regex;
 
@@ -9,9 +10,9 @@ use crate::model::{Files, RelPath};
 /// The names by which version managers know a program.
 #[derive(Clone, Copy)]
 pub struct Managed {
-    /// The files that hold nothing but its version.
+    /// The files that contain only this program's version.
     own_files: [&'static str; 2],
-    /// Its name in a list of tools.
+    /// The program's name in a list such as `.tool-versions`.
     pub tool: &'static str,
 }
 
@@ -35,8 +36,8 @@ impl Managed {
     }
 }
 
-/// The version that the nearest file in or above `root` names, with that file. A file that names no exact
-/// version, such as `latest`, says nothing.
+/// Returns the version in the nearest version file in or above `root`, together with that file. A
+/// value that is not an exact version, such as `latest`, is ignored.
 pub fn named_for(
     files: &dyn Files,
     top: &RelPath,

@@ -1,5 +1,5 @@
-//! Terraform and OpenTofu roots and Terragrunt units, as the same instances that Atmos stacks
-//! yield.
+//! Resolves Terraform and OpenTofu roots and Terragrunt units into the same instances that Atmos
+//! stacks give.
 
 mod call;
 mod caller;
@@ -35,7 +35,7 @@ use super::{Inputs, Stacks, Tool};
 use crate::interface::is_terraform_file;
 use crate::model::{Diagnostic, Files, RelPath, Result, Stage};
 
-/// Folders whose code is nobody's stack and nobody's to lint.
+/// Folders that are never searched for stacks or checked.
 const FOREIGN: [&str; 5] = [
     "node_modules",
     "examples",
@@ -89,8 +89,8 @@ impl Tool for Terraform {
         terragrunt::describe(inputs, instance.stack_path(), programs).map(Some)
     }
 
-    /// Terragrunt names its working folder after the source's path, so a new path starts with no
-    /// state.
+    /// Reports a local state in Terragrunt's cache. Terragrunt names its working folder after the
+    /// source's path, so a new version folder would start with no state.
     fn stranded_state(
         &self,
         files: &dyn Files,
@@ -132,7 +132,7 @@ pub(super) fn is_own(dir: &RelPath, skipped: &[RelPath]) -> bool {
     !dir.name().starts_with('.') && !FOREIGN.contains(&dir.name()) && !skipped.contains(dir)
 }
 
-/// Whether a folder is a root unless another calls it.
+/// Whether a folder counts as a root if no other folder calls it. Folders under `modules` never do.
 pub fn may_be_root(dir: &RelPath) -> bool {
     !dir.segments().any(|name| name == "modules")
 }
@@ -151,7 +151,7 @@ pub fn roots_in<'s>(
         .collect())
 }
 
-/// The plan of a folder that no settings speak of.
+/// Sets up the plan of a folder that has no `roots` entry in the settings.
 pub fn plan_setup(files: &dyn Files, folder: &Folder) -> Result<PlanSetup> {
     plan::setup(files, folder, Given::default())
 }

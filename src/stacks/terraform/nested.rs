@@ -1,5 +1,5 @@
-//! The remote calls in local modules that are no stacks. Every stage that uses such a module runs
-//! the same one.
+//! Finds remote calls inside local modules. Such a call is not pinned per stage, so every stage
+//! that uses the local module runs the same version.
 
 use std::collections::HashSet;
 
@@ -15,7 +15,7 @@ use crate::syntax::glob::{Glob, any_match};
 /// What the project's own modules call.
 #[derive(Default)]
 pub struct Nested {
-    /// Each with its module's folder.
+    /// The remote calls, each with the folder of the module that makes it.
     pub calls: Vec<(RelPath, Call)>,
     pub unreadable: Vec<Error>,
 }
@@ -28,7 +28,8 @@ pub fn own_folders(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Vec<RelPath>> 
     Ok(folders)
 }
 
-/// What a version folder calls is part of that version, and moves with it.
+/// Finds the remote calls in the project's own modules. Calls in version folders are skipped,
+/// because those move with their version.
 pub fn find(inputs: Inputs<'_>, stacks: &Stacks) -> Result<Nested> {
     // A name such as `0-bootstrap` only looks like a version.
     let in_use: HashSet<&Family> = stacks

@@ -1,4 +1,4 @@
-//! A module's `source` or `version`, in Terraform or Terragrunt.
+//! Edits the version in a module's `source` or `version`, in Terraform or Terragrunt.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,19 +17,22 @@ use crate::syntax::hcl::edit::{Entries, line_end};
 #[derive(Clone, Debug, Default)]
 pub struct HclPin {
     pub module: RemoteModule,
-    /// The tag in the comment behind a commit or digest, or the empty place for one.
+    /// The position of the version comment after a commit or digest. The range is empty if there is
+    /// no comment yet.
     pub comment: Option<Range<usize>>,
     pub obstacle: Option<Obstacle>,
     pub is_in_query: bool,
     /// The start of the version that stands before the site, such as the `v` of `v${local.version}`.
     pub prefix: String,
-    /// Whether a unit has its `source` from an included file, so that one of its own would win.
+    /// Whether a Terragrunt unit inherits its `source` from an included file, so that it can
+    /// override the source with its own.
     pub is_included: bool,
-    /// Whether its source, once evaluated, has a credential that is not written out in it.
+    /// Whether the evaluated source contains a credential that comes from an expression. An
+    /// override must not write that credential out.
     pub has_hidden_secret: bool,
-    /// Set where the site is the default of a variable, which a stage's var file can override.
+    /// The variable, if the pin is a variable's default that a stage's var file can override.
     pub default_of: Option<StageVariable>,
-    /// The other places that hold the same version, and move with it.
+    /// Other places that hold the same version, and that must be edited together with the pin.
     pub companions: Vec<Site>,
     /// The folder before `//` in a unit's local source, all of which Terragrunt copies.
     pub package: Option<RelPath>,
@@ -131,7 +134,7 @@ impl PinForm for HclPin {
 
     fn edit(&self, pin: &Pin, repin: &Repin<'_>, editor: &mut PinEditor<'_>) -> Result<()> {
         let Some(site) = &pin.site else { return Ok(()) };
-        // A default also serves the runs that vend does not know of.
+        // The default is left alone, because runs that vend does not know about may use it.
         if let Some(variable) = &self.default_of {
             return variable.set(
                 editor.files,
@@ -142,8 +145,8 @@ impl PinForm for HclPin {
         if self.can_override(pin) && (site.span.is_none() || editor.is_shared(site)) {
             return self.add_override(repin, &pin.stack_path, editor);
         }
-        // Verifying the move names any who share the pin, and reports one that could not be
-        // written.
+        // Verification reports any other instance that shares the pin, and any pin that could not
+        // be written.
         match &site.span {
             Some(span) => self.edit_in_place(repin, &site.file, span, editor),
             None => Ok(()),
@@ -195,7 +198,8 @@ impl PinForm for Companion {
 }
 
 impl HclPin {
-    /// The text that the pin is to hold: a commit or digest where it holds one now.
+    /// Returns the new text for the pin. A pin that holds a commit or digest today gets the new
+    /// version's commit or digest.
     fn value(&self, repin: &Repin<'_>) -> Result<String> {
         let version = &repin.instance.spell(&repin.version);
         let refuse = |reason: &str, hint: &str| {
@@ -224,7 +228,7 @@ impl HclPin {
         }
     }
 
-    /// The part of `value` that goes to the site, which is all that follows the prefix.
+    /// Strips the fixed prefix from `value`, leaving the text to write at the pin's site.
     fn at_site(&self, repin: &Repin<'_>, value: &str) -> Result<String> {
         let Some(rest) = value.strip_prefix(&self.prefix) else {
             let message = format!(

@@ -1,4 +1,4 @@
-//! What a plan of a root needs, and what the root must be applied after.
+//! Sets up the plan of a Terraform root, and finds the roots that it depends on.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,7 +14,8 @@ use crate::stacks::terraform::folder::Given;
 use crate::syntax::hcl::Block;
 use crate::syntax::hcl::evaluate::evaluate_block;
 
-/// Fails where a scratch copy would miss the root's state, and plan against none.
+/// Sets up the plan of a root. Fails if a scratch copy would not find the root's state, and so
+/// would plan against an empty one.
 pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSetup> {
     let root = &folder.module.dir;
     if let Some(missing) = given
@@ -71,7 +72,7 @@ pub fn setup(files: &dyn Files, folder: &Folder, given: Given) -> Result<PlanSet
     })
 }
 
-/// The same, with the program that the environment has Terragrunt run.
+/// Like [`setup`], but uses the Terraform binary that the environment selects for Terragrunt.
 pub fn as_chosen(inputs: Inputs<'_>, folder: &Folder, given: Given) -> Result<PlanSetup> {
     let mut setup = setup(inputs.files, folder, given)?;
     if let Some(wrapper) = setup.wrapper
@@ -137,7 +138,7 @@ pub fn of_roots(inputs: Inputs<'_>, roots: &BTreeSet<RelPath>) -> Result<Needs> 
     Ok(needs)
 }
 
-/// The state that a `data` block reads, if it reads one.
+/// Returns the state that a `terraform_remote_state` block reads.
 fn state_read(module: &Module, data: &Block) -> Option<State> {
     if data.label() != "terraform_remote_state" {
         return None;

@@ -20,7 +20,7 @@ use crate::stacks::unit::{FoundUnits, UnitReader};
 use crate::stacks::{Code, DoubtScope, Inputs, Instance, Repin, Tool, Unit};
 use crate::syntax::hcl;
 
-/// Terraform, as the program that installs providers.
+/// The [`Tool`] for providers, whose pins are in `.terraform.lock.hcl`.
 pub struct ProviderLocks;
 
 impl Tool for ProviderLocks {
@@ -190,8 +190,8 @@ fn admits(constraint: &str, version: &Version) -> bool {
         .is_some_and(|(requirement, number)| requirement.admits(&number))
 }
 
-/// Moves a provider's constraints, version and hashes. Without a `fresh` entry the hashes stay,
-/// which is enough to see where the edit goes.
+/// Updates a provider's constraints, version and hashes. Without a `fresh` entry the hashes are
+/// left as they are, which is enough for a preview.
 pub fn move_to(
     files: &dyn Files,
     locked: &Locked,
@@ -210,8 +210,8 @@ pub fn move_to(
     Ok(changes)
 }
 
-/// Moves the root's exact constraint, in its code and its lock file. Fails if another one shuts the
-/// version out.
+/// Updates the root's exact version constraint, in both its code and its lock file. Fails if
+/// another constraint excludes the new version.
 pub fn move_constraints(
     files: &dyn Files,
     root: &RelPath,
@@ -281,7 +281,8 @@ pub fn move_constraints(
     Ok(changes)
 }
 
-/// The provider's file with another constraint, if that stands once on its line.
+/// Returns the text of the provider's file with a new constraint. Fails unless the old constraint
+/// appears exactly once on its line.
 fn replace_constraint(
     files: &dyn Files,
     provider: &Provider,

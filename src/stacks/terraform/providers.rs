@@ -11,16 +11,17 @@ pub const LOCK_FILE: &str = crate::model::generated::PROVIDER_LOCK;
 const PUBLIC_HOSTS: [&str; 2] = ["registry.terraform.io/", "registry.opentofu.org/"];
 
 pub struct Provider {
-    /// `namespace/type`, after its host unless that is the public registry.
+    /// The provider's `namespace/type`, preceded by the host unless that is the public registry.
     pub address: String,
     pub constraint: Option<String>,
-    /// Whether its source names a host, so that every program takes it from there.
+    /// Whether the source names a host explicitly, so that Terraform and OpenTofu use the same
+    /// registry.
     pub has_host: bool,
     pub location: Location,
 }
 
 impl Provider {
-    /// Whether it has a valid constraint, and the version is outside that constraint.
+    /// Whether the provider has a valid constraint that excludes `version`.
     pub fn rules_out(&self, version: &Version) -> bool {
         let requirement = self
             .constraint
@@ -36,9 +37,9 @@ impl Provider {
 pub struct Locked {
     pub address: String,
     pub version: Version,
-    /// The program whose public registry it is locked from, if it is.
+    /// Terraform or OpenTofu, if the provider is locked from that program's public registry.
     pub locked_by: Option<Program>,
-    /// There is one `h1:` hash for each platform.
+    /// The number of platforms that are locked, counted by the `h1:` hashes.
     pub platforms: usize,
     pub location: Location,
 }
@@ -56,7 +57,7 @@ pub fn address(source: &str) -> String {
     }
 }
 
-/// Those that it declares, and those that its blocks imply.
+/// Lists the providers that a module declares, and those that its resources imply.
 pub fn required(module: &Module) -> Vec<Provider> {
     let mut by_name: IndexMap<&str, Provider> = IndexMap::new();
     for (file, terraform) in module.blocks("terraform") {
@@ -119,7 +120,7 @@ pub fn required(module: &Module) -> Vec<Provider> {
         .collect()
 }
 
-/// None where the root has no lock file.
+/// Reads a root's provider lock file, or returns `None` if there is none.
 pub fn locked(files: &dyn Files, dir: &RelPath) -> Result<Option<Vec<Locked>>> {
     let path = dir.join(LOCK_FILE);
     let Some(text) = files.text(&path)? else {
@@ -172,8 +173,8 @@ pub fn program_that_locked(files: &dyn Files, dir: &RelPath) -> Option<Program> 
         .find_map(|locked| locked.locked_by)
 }
 
-/// The providers of the local modules that a module calls, at any depth. `is_remote` tells the copies of
-/// remote modules, which are left out like the remote modules themselves.
+/// Lists the providers of the local modules that a module calls, at any depth. `is_remote`
+/// identifies vendored copies of remote modules, which are skipped just as remote modules are.
 pub fn required_by_children(
     files: &dyn Files,
     module: &Module,

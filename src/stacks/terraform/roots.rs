@@ -1,4 +1,5 @@
-//! Which folders are roots, and the unit that each one makes.
+//! Finds the folders that are Terraform roots or Terragrunt units, and resolves each into a
+//! [`Unit`].
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -112,8 +113,7 @@ impl UnitReader for Roots<'_> {
             ..Unit::default()
         };
         if let Err(error) = self.add_calls(&mut unit) {
-            // The fault may lie in an included file, which is then as much the unit's as its
-            // own.
+            // The error may be in an included file, so that file counts as read by the unit.
             let at_fault = error
                 .diagnostics
                 .iter()
@@ -168,7 +168,7 @@ impl<'a> Roots<'a> {
         })
     }
 
-    /// A root's folder, read as the instance's run has it.
+    /// Reads a root's folder with the variables of the run that the instance belongs to.
     pub fn run_of(&self, instance: &Instance) -> Result<(Folder, Given)> {
         let Inputs {
             files,
@@ -210,7 +210,7 @@ impl<'a> Roots<'a> {
             None
         });
         add_includes(unit, &mut folder, stage.is_some());
-        // Only a root has a backend, whoever calls it.
+        // A folder with a backend is a root, even if another folder calls it.
         unit.tentative = folder.module.backend().is_none() || folder.unit.is_some();
         unit.problems.extend(unsettled_patched(files, &folder));
         add_generated_calls(files, unit, &folder, stage.as_ref());
@@ -366,7 +366,7 @@ fn root_stack(
     }
 }
 
-/// Notes the files that a Terragrunt unit reads, and those that it could not.
+/// Records the files that a Terragrunt unit reads, and the includes that could not be read.
 fn add_includes(unit: &mut Unit, folder: &mut Folder, is_in_stage: bool) {
     let Some(terragrunt) = &mut folder.unit else {
         return;
@@ -390,7 +390,8 @@ fn add_includes(unit: &mut Unit, folder: &mut Folder, is_in_stage: bool) {
     unit.problems.extend(includes.missing);
 }
 
-/// A call in the text of a `generate` block runs like any other, and is no instance.
+/// Notes remote calls inside `generate` blocks. Terraform runs those calls, but vend cannot track
+/// them as instances.
 fn add_generated_calls(files: &dyn Files, unit: &mut Unit, folder: &Folder, stage: Option<&Stage>) {
     let Some(terragrunt) = &folder.unit else {
         return;
@@ -434,7 +435,7 @@ fn is_source_file(path: &RelPath) -> bool {
             && !path.name().starts_with('.'))
 }
 
-/// The stack path of the unit that a file makes by being there.
+/// Returns the stack path of the unit that a file belongs to, judging only by the file's name.
 fn home_by_name(file: &RelPath) -> Option<RelPath> {
     if is_unread(file) {
         return Some(file.clone());
@@ -443,7 +444,8 @@ fn home_by_name(file: &RelPath) -> Option<RelPath> {
         .then(|| file.parent())
 }
 
-/// The variable whose default is all of a call's pin, if the run has a var file to set it in.
+/// Returns the variable whose default is the call's whole pin, if the run has a var file in which
+/// to override it.
 fn overridable_default(folder: &Folder, run: &RootRun, call: &Call) -> Option<StageVariable> {
     let module = &folder.module;
     let file = module.dir.join(run.given.var_files.last()?);
@@ -483,8 +485,8 @@ fn pinned_by_address(call: &Call) -> Diagnostic {
     .caused_by(Cause::NotSeen)
 }
 
-/// None for a root's own subfolder, which belongs to that root and is no component, unless the root `is_shared`
-/// by several stages.
+/// Works out the code that a call runs. Returns `None` for a root's own subfolder, which is part of
+/// that root and not a component, unless several stages share the root.
 pub fn code_of(root: &RelPath, call: &Call, is_shared: bool) -> Option<Code> {
     let CallVersion::Local(called) = &call.selector else {
         return Some(Code::Remote {
@@ -518,8 +520,8 @@ fn mixed_obstacle(root: &RelPath, call: &Call, versions: &[&Version]) -> Obstacl
     }
 }
 
-/// Says so where a call stands in a `.tofu` file, and nothing tells whether that or its `.tf` twin
-/// is read.
+/// Warns about a call in a `.tofu` file that has a `.tf` twin, when vend cannot tell whether
+/// OpenTofu or Terraform runs the root.
 fn unsettled_patched(files: &dyn Files, folder: &Folder) -> Option<Diagnostic> {
     let counterpart = |call: &Call| {
         call.file

@@ -1,4 +1,5 @@
-//! The runs of a root. One that has a var file or a workspace for each stage is a stack for each.
+//! Works out the ways in which a root is run. A root with a var file or a workspace for each stage
+//! becomes one stack for each stage, such as `app:dev` and `app:prod`.
 
 use std::collections::BTreeSet;
 
@@ -11,14 +12,15 @@ use crate::stacks::stages::{Membership, StageClues};
 use crate::stacks::terraform::folder::Given;
 
 const WORKSPACE: &str = "terraform.workspace";
-/// It stands for every workspace that a root does not name.
+/// The workspace that stands in for every workspace which the root does not name.
 const DEFAULT_WORKSPACE: &str = "default";
 
 /// One way in which a root is run.
 pub struct RootRun {
-    /// The root's folder, and after a colon what tells this run from its others.
+    /// The stack's name: the root's folder, then a colon and the name of the run if there are
+    /// several.
     pub stack: String,
-    /// What `stacks` of a stage must match to take it.
+    /// The path or name that a stage's `stacks` setting must match to include this run.
     pub listed_as: String,
     pub stage: Option<Stage>,
     pub pipeline: Option<PipelineName>,
@@ -26,7 +28,8 @@ pub struct RootRun {
 }
 
 impl RootRun {
-    /// Whether nothing that vend knows of gives the two runs different states.
+    /// Whether two different runs have the same backend settings and workspace, as far as vend
+    /// knows.
     pub fn has_same_settings_as(&self, other: &Self) -> bool {
         self.stack != other.stack
             && self.given.workspace.is_none()
@@ -40,7 +43,7 @@ pub struct Runs<'a> {
     inputs: Inputs<'a>,
     membership: &'a Membership<'a>,
     folder: &'a Folder,
-    /// The var files that it looked into.
+    /// The var files that were read.
     pub reads: Vec<RelPath>,
 }
 
@@ -58,7 +61,7 @@ impl<'a> Runs<'a> {
         &self.folder.module.dir
     }
 
-    /// `stage` is the one that the root's own path gives.
+    /// Lists the root's runs. `stage` is the stage that the root's own path implies, if any.
     pub fn all(&mut self, stage: Option<Stage>) -> Result<Vec<RootRun>> {
         let given = Given::to(self.inputs, self.dir(), stage.as_ref())?;
         let mut runs = match &stage {
@@ -116,7 +119,7 @@ impl<'a> Runs<'a> {
         }
     }
 
-    /// Each of the stages whose var files are there.
+    /// Makes one run for each stage that the settings list, if that stage's var files exist.
     fn by_settings(&self, stages: &[Stage]) -> Result<Vec<RootRun>> {
         let mut runs = Vec::new();
         for stage in stages {
@@ -155,7 +158,8 @@ impl<'a> Runs<'a> {
         file.path.seen_from(self.dir()).to_string()
     }
 
-    /// A stage's own root may still take its versions from a var file.
+    /// Lists the runs of a root that is in one stage. Such a root may still take its versions from
+    /// var files, such as one for each region.
     fn within(&mut self, stage: &Stage, given: &Given) -> Result<Vec<RootRun>> {
         if !self.folder.has_expressions || !given.var_files.is_empty() {
             return Ok(Vec::new());
@@ -204,8 +208,8 @@ impl<'a> Runs<'a> {
         Ok(runs)
     }
 
-    /// Where the workspace picks a version, each run is taken to be in the workspace of its name. A
-    /// workspace that has a version and no run yet gets one.
+    /// Handles a root whose versions depend on `terraform.workspace`. Each run is assumed to use
+    /// the workspace of the same name, and a workspace that has a version but no run yet gets one.
     fn add_workspaces(&self, runs: &mut Vec<RootRun>, given: &Given) -> Result<()> {
         if !self.folder.has_expressions || given.workspace.is_some() {
             return Ok(());
@@ -262,8 +266,8 @@ impl<'a> Runs<'a> {
         })
     }
 
-    /// The words that may name a workspace: those of each expression that mentions the workspace or
-    /// a stage. None if the root never mentions the workspace.
+    /// Collects the words that may be workspace names, from each expression that mentions the
+    /// workspace or a stage. The result is empty if the root never mentions the workspace.
     fn words_near_workspaces(&self) -> BTreeSet<&'a str> {
         let module = &self.folder.module;
         let blocks = ["locals", "variable", "module"]
@@ -290,7 +294,7 @@ impl<'a> Runs<'a> {
             .collect()
     }
 
-    /// Where the versions that can be told in a workspace are written.
+    /// Returns the places of the pins that can be evaluated in a given workspace.
     fn pins_in(&self, workspace: Option<&str>) -> Result<Vec<Site>> {
         let mut module = self.folder.module.clone();
         module.given = Some(RootValues {

@@ -74,7 +74,7 @@ impl Tool for TerragruntStacks {
     }
 }
 
-/// The stack files, apart from those that are only another's template.
+/// Finds the Terragrunt stack files, except those that are only a template for another stack.
 struct TerragruntStackFiles<'a> {
     inputs: Inputs<'a>,
     roots: Roots<'a>,
@@ -162,7 +162,8 @@ impl TerragruntStackFiles<'_> {
                 .iter()
                 .map(|site| pin(site, Arc::new(Companion(form.clone())))),
         );
-        // Its backend is in files that are yet to be generated, and as a rule goes by their path.
+        // The backend is in files that have not been generated yet, and its key usually depends on
+        // the unit's path.
         let state = State::Elsewhere {
             address: format!("${{state of {dir}}}"),
             certainty: Certainty::Opaque,

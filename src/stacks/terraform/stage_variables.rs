@@ -12,18 +12,21 @@ use crate::model::version::Number;
 use crate::model::{ChangeSet, Diagnostic, Files, Location, RelPath, Result, Site};
 use crate::stacks::{Edits, Inputs, Instance, Syntax};
 
-/// The last minor version that a constraint is tried on.
+/// The highest minor version to try when testing whether a constraint admits a recent enough
+/// program.
 const LAST_MINOR: u64 = 99;
 
-/// A variable that has taken a literal's place.
+/// A new variable that replaces a literal version, with the file changes that introduce it.
 pub struct Introduced {
     pub name: String,
     pub changes: ChangeSet,
-    /// Set where the root also admits versions of its program that are too old for this.
+    /// A warning if the root's `required_version` also admits versions that cannot use a variable
+    /// in a module source.
     pub warning: Option<Diagnostic>,
 }
 
-/// `sharers` are the instances of one root that have the literal at `site` for their pin.
+/// Replaces the literal version at `site` with a variable that each stage sets. `sharers` are the
+/// instances of one root that use the literal as their pin.
 pub fn introduce(inputs: Inputs<'_>, site: &Site, sharers: &[&Instance]) -> Result<Introduced> {
     let refuse = |why: String, hint: &str| {
         Diagnostic::error(format!(
@@ -122,7 +125,8 @@ fn program_of(files: &dyn Files, folder: &Folder) -> Program {
         .unwrap_or(by_files)
 }
 
-/// Fails if the root shuts out every version of its program that takes a variable in a source.
+/// Fails if the root's `required_version` excludes every release that supports a variable in a
+/// module source.
 fn check_required_version(
     inputs: Inputs<'_>,
     folder: &Folder,
@@ -193,7 +197,8 @@ fn free_name(folder: &Folder, call: &str) -> String {
     name
 }
 
-/// Terraform needs `const`, and OpenTofu rejects it.
+/// Returns the text of the `variable` block. Terraform requires `const = true`, and OpenTofu
+/// rejects it.
 fn declaration(name: &str, program: Program, file: &str) -> String {
     let body = match program {
         Program::Terraform => "  type  = string\n  const = true\n",

@@ -1,4 +1,5 @@
-//! Files that can hold pins, and that vend names without reading them.
+//! Detects files that can hold pins but that vend cannot read, so that those pins are reported
+//! instead of being missed.
 
 use crate::model::{Diagnostic, Files, RelPath};
 use crate::stacks::{DoubtScope, Unit};
@@ -23,7 +24,8 @@ pub fn is_unread(path: &RelPath) -> bool {
     path.name() == OLD_TERRAGRUNT_UNIT || ENDINGS.iter().any(|ending| path.name().ends_with(ending))
 }
 
-/// A unit with no instances, which is in doubt if the file may hold a pin.
+/// Makes a unit with no instances for such a file. The unit gets a doubt if the file may contain a
+/// pin.
 pub fn unit(files: &dyn Files, file: &RelPath) -> Unit {
     let reads = [file.clone()].into();
     if matches!(files.text(file), Ok(Some(text)) if !may_hold_pins(file, &text)) {

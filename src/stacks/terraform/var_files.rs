@@ -1,5 +1,5 @@
-//! Which of a root's var files are handed to one run together. Nothing says so, so it goes by their
-//! paths and by the variables that they set.
+//! Groups a root's var files into runs. No file says which var files are passed together, so vend
+//! infers that from their paths and from the variables that they set.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,21 +15,22 @@ const MAX_DEPTH: usize = 3;
 /// The names of the var files that every run is taken to get.
 const COMMON: [&str; 6] = ["common", "global", "shared", "base", "default", "defaults"];
 
-/// One file that a run may be handed.
+/// A var file that the CI pipeline may pass to a run.
 #[derive(Clone)]
 pub struct VarFile {
     pub path: RelPath,
-    /// Its path from the root, without the ending.
+    /// The file's path from the root, without the extension.
     stem: String,
-    /// The part of that which tells its run: `prod-eu` of `env/prod-eu.secrets`.
+    /// The part of the path that identifies the run, such as `prod-eu` in `env/prod-eu.secrets`.
     label: String,
     pub stage: Option<Stage>,
     pub pipeline: Option<PipelineName>,
-    /// The root's variables that it sets. One that cannot be read, such as an encrypted one, sets
-    /// none.
+    /// The root's variables that the file sets. A file that cannot be read, such as an encrypted
+    /// one, sets none.
     sets: BTreeSet<String>,
-    /// Whether it sets only variables that the root does not declare. That says little of a root with no
-    /// variables, unless the root is the top folder and so holds every var file of the project.
+    /// Whether the file sets only variables that the root does not declare. For a root with no
+    /// variables this counts only if the root is the top folder, which contains every var file of
+    /// the project.
     is_for_another_root: bool,
 }
 
@@ -39,7 +40,7 @@ pub struct VarFileGroup {
     pub files: Vec<VarFile>,
 }
 
-/// All the files below a root that a run may be handed.
+/// All the var files and backend files below a root.
 #[derive(Default)]
 pub struct VarFiles {
     pub own: Vec<VarFile>,
@@ -47,7 +48,7 @@ pub struct VarFiles {
     pub backends: Vec<VarFile>,
 }
 
-/// Whether a file is one that a run is handed on its command line.
+/// Whether a file must be passed on the command line, as opposed to being loaded automatically.
 pub fn is_given_file(file: &RelPath) -> bool {
     let name = file.name().trim_end_matches(".json");
     (name.ends_with(".tfvars") && !name.ends_with(".auto.tfvars") && !name.contains("example"))
@@ -84,8 +85,9 @@ impl VarFiles {
             .map(|file| &file.path)
     }
 
-    /// The runs of a root that serves several stages. A file of no stage is a run too where it lies
-    /// beside a stage's or sets the same, since an edit to the root reaches it.
+    /// Groups the files of a root that serves several stages. A file with no stage also gets a run
+    /// if it lies beside a stage's file or sets the same variables, because an edit to the root
+    /// affects that run too.
     pub fn by_stage(&self) -> Vec<VarFileGroup> {
         let is_like_a_stages = |file: &VarFile| {
             let mut staged = self.own.iter().filter(|other| other.stage.is_some());
@@ -121,8 +123,8 @@ impl VarFiles {
 }
 
 impl VarFileGroup {
-    /// Files that set the same variable are rivals, such as two regions'. They part by folder, or
-    /// else by file.
+    /// Splits a group whose files set the same variable, such as the files of two regions. The
+    /// group is split by folder if possible, and otherwise by file.
     fn split(self) -> Vec<Self> {
         if !self.has_rivals() {
             return vec![self];
@@ -221,7 +223,8 @@ impl VarFile {
         })
     }
 
-    /// The label, unless another part of the path tells the stage or the pipeline.
+    /// Names the run. The name is the file's label, with the stage or pipeline added if only
+    /// another part of the path has it.
     fn run_name(&self) -> String {
         let elsewhere = |word: &str| {
             !self.label.contains(word) && self.stem.split('/').any(|part| part == word)
@@ -260,7 +263,8 @@ fn stage_in<'n>(name: &str, stages: &'n StageNames) -> Option<&'n Stage> {
         .find_map(|word| stages.recognise(word))
 }
 
-/// Those of another root below this one are left out.
+/// Lists the candidate files below a root. Files that belong to another root in a subfolder are
+/// left out.
 fn paths_below(files: &dyn Files, root: &RelPath) -> Result<Vec<RelPath>> {
     let depth = root.segments().count() + MAX_DEPTH;
     let mut found = files.walk(root, &|dir| {

@@ -1,4 +1,4 @@
-//! A place in a file of HCL's native syntax, and its smallest parts.
+//! The HCL tokenizer: a position in a file, and the methods that read the next token.
 
 use std::sync::Arc;
 
@@ -77,7 +77,7 @@ impl<'a> Cursor<'a> {
         }
     }
 
-    /// Reads what stands one level deeper.
+    /// Runs `read` one nesting level deeper, and fails if the nesting is too deep.
     pub fn inside<T>(
         &mut self,
         line_end: LineEnd,
@@ -101,7 +101,7 @@ impl<'a> Cursor<'a> {
         self.line_end
     }
 
-    /// Passes spaces and comments, and gives the place after them.
+    /// Skips spaces and comments, and returns the position after them.
     pub fn skip_space(&mut self) -> usize {
         self.skip(self.line_end)
     }
@@ -131,7 +131,7 @@ impl<'a> Cursor<'a> {
         &self.file.text.as_bytes()[self.at..]
     }
 
-    /// The byte after any spaces and comments, without taking them.
+    /// Returns the next byte after any spaces and comments, without consuming anything.
     pub fn peek(&mut self) -> Option<u8> {
         let before = self.at;
         self.skip_space();
@@ -140,8 +140,8 @@ impl<'a> Cursor<'a> {
         next
     }
 
-    /// Takes a sign if it comes next. Otherwise the place stays, so that a span ends at its last
-    /// sign.
+    /// Consumes a token if it comes next. Otherwise the position does not change, so that a span
+    /// ends at its last token.
     pub fn take(&mut self, sign: &str) -> bool {
         let before = self.at;
         self.skip_space();

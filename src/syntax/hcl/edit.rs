@@ -10,7 +10,7 @@ use super::Expr;
 /// Entries whose `=` signs were aligned, as `terraform fmt` aligns them, are aligned again.
 pub struct Entries<'a> {
     pub text: &'a str,
-    /// Ends just after the closing brace.
+    /// The byte range of the block or object, ending just after the closing brace.
     pub span: Range<usize>,
     pub entries: &'a [(String, Expr)],
 }
@@ -31,7 +31,8 @@ impl Entries<'_> {
         ))
     }
 
-    /// A new entry goes below the entry `follows` if there is one, and otherwise last.
+    /// Sets an entry's value. A new entry goes below the entry `follows` if that exists, and
+    /// otherwise at the end.
     pub fn set(&self, name: &str, value: &str, follows: Option<&str>) -> Option<String> {
         if self.entries.iter().any(|(own, _)| own == name) {
             return Some(self.splice(self.find(name)?.1, value));
@@ -77,7 +78,8 @@ impl Entries<'_> {
         ))
     }
 
-    /// The lines of an entry that shares them with nothing but a comment.
+    /// Returns the whole lines of an entry, or `None` if it shares a line with anything other than
+    /// a comment.
     fn whole_lines(&self, entry: Range<usize>) -> Option<Range<usize>> {
         let start = self.text[..entry.start].rfind('\n')? + 1;
         let end = entry.end + self.text[entry.end..].find('\n')? + 1;

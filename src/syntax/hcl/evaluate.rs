@@ -1,4 +1,5 @@
-//! Works expressions out as far as that can be done without running anything.
+//! Evaluates HCL expressions as far as possible without running Terraform. Anything that cannot be
+//! evaluated becomes an unknown value.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,7 +10,8 @@ use super::value::{Evaluated, Failure, Text, Value, is_normal};
 use super::{Block, Expr, Form, functions};
 use crate::syntax::hcl::types;
 
-/// From the weakest to the strongest. Any other operator gives an unknown value.
+/// The supported operators, from lowest precedence to highest. Any other operator gives an unknown
+/// value.
 const PRECEDENCE: [&[&str]; 3] = [&["||"], &["&&"], &["==", "!="]];
 
 /// These functions pick one item of a collection, and never read the rest.
@@ -20,7 +22,8 @@ pub trait Scope {
     /// The value of a reference such as `local.name`. None if this scope has no such `root`.
     fn variable(&self, root: &str, name: &str) -> Option<Evaluated>;
 
-    /// None if the function is not this scope's own, or cannot be worked out.
+    /// Calls a function that this scope defines. Returns `None` if the scope has no such function,
+    /// or cannot evaluate it.
     fn call(&self, _function: &str, _arguments: &[Value]) -> Option<Evaluated> {
         None
     }
@@ -45,7 +48,7 @@ impl Scope for NoNames {
     }
 }
 
-/// An expression that fails counts as unknown.
+/// Evaluates an expression. An expression that fails gives an unknown value.
 pub fn evaluate(expr: &Expr, scope: &dyn Scope) -> Value {
     match attempt(expr, scope) {
         Ok(value) => value,
@@ -57,7 +60,8 @@ fn as_written(expr: &Expr) -> Value {
     Value::unknown(expr.canonical())
 }
 
-/// It changes when its text does, or any value that it names.
+/// Builds the unknown value for an expression that vend does not evaluate. The value changes
+/// whenever the expression's text changes, or any value that the text refers to.
 fn unevaluated(expr: &Expr, scope: &dyn Scope) -> Value {
     let mut parts = vec![as_written(expr)];
     for word in expr
@@ -260,7 +264,8 @@ fn decoded_file(function: &str, arguments: &[Expr], scope: &dyn Scope) -> Option
     scope.decode_file(&evaluate(path, scope).known_text()?)
 }
 
-/// Each part is evaluated once. A result that is not chosen may fail, and it still decides the type.
+/// Evaluates a conditional expression. The branch that is not chosen is allowed to fail, but it
+/// still affects the result's type.
 fn choice(parts: &[Expr], scope: &dyn Scope) -> Evaluated {
     let outcomes: Vec<Option<Value>> = parts.iter().map(|part| attempt(part, scope).ok()).collect();
     let mut chosen = 0;
@@ -389,7 +394,8 @@ impl Scope for OnlyLocals<'_> {
 pub struct Locals(RefCell<HashMap<String, Value>>);
 
 impl Locals {
-    /// `definition` finds the local's expression.
+    /// Returns a local's value, evaluating it on first use. `definition` finds the local's
+    /// expression.
     pub fn get<'e>(
         &self,
         name: &str,

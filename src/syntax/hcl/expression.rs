@@ -1,5 +1,5 @@
-//! Expressions. Chains of operators, conditions and attributes stay flat, so that only brackets
-//! nest.
+//! Parses HCL expressions. Chains of operators, conditions and attributes are stored flat, so that
+//! a long chain cannot overflow the stack.
 
 use super::cursor::{Cursor, LineEnd};
 use super::{Expr, Form};
@@ -79,7 +79,7 @@ impl Cursor<'_> {
         })
     }
 
-    /// An attribute, an index or a splat, as the key that it stands for.
+    /// Parses an attribute access, an index or a splat, and returns its key.
     fn step(&mut self) -> Result<Option<Expr>> {
         if !matches!(self.peek(), Some(b'.' | b'[')) {
             return Ok(None);
@@ -229,7 +229,7 @@ impl Cursor<'_> {
         ))
     }
 
-    /// What follows `for`, up to and with the collection.
+    /// Parses the part of a `for` expression up to and including the collection.
     pub fn loop_head(&mut self) -> Result<()> {
         self.require_name()?;
         if self.take(",") {

@@ -1,5 +1,5 @@
-//! The built-in functions that sources and backends are made with. Any other gives an unknown
-//! value.
+//! Implements the Terraform functions that are commonly used in sources and backends. Any other
+//! function gives an unknown value.
 
 use indexmap::IndexMap;
 use regex::Regex;
@@ -13,10 +13,10 @@ use crate::syntax::go_path::dir_name;
 use crate::syntax::hcl::types;
 use crate::syntax::yaml::{self, Node};
 
-/// Keeps one call from building text without end.
+/// The largest result that one call may build, in bytes.
 const MAX_PRODUCT: usize = 1 << 26;
 
-/// None where the result cannot be told.
+/// Calls a built-in function. Returns `None` if the result cannot be evaluated.
 pub fn call(function: &str, arguments: &[Value]) -> Option<Evaluated> {
     if let Some(outcome) = on_collections(function, arguments) {
         return Some(outcome);
@@ -40,7 +40,8 @@ pub fn call(function: &str, arguments: &[Value]) -> Option<Evaluated> {
     )
 }
 
-/// These pass values on as they are, so that each still knows where it is written.
+/// Implements the functions on collections. They pass values through unchanged, so each value still
+/// knows where it is written.
 fn on_collections(function: &str, arguments: &[Value]) -> Option<Evaluated> {
     Some(Ok(match (function, arguments) {
         ("lookup", [map @ (Value::Map(_) | Value::Unknown(_)), key, default @ ..]) => {
@@ -123,7 +124,7 @@ fn join(separator: &Value, items: &[Value]) -> Option<Text> {
     Some(Text(texts.join(separator.to_text().0.as_slice())))
 }
 
-/// Only `%s`, `%v` and `%d`.
+/// Implements `format` for the verbs `%s`, `%v` and `%d` only.
 fn format(pattern: &Text, values: &[Value]) -> Option<Text> {
     let whole = pattern.to_string();
     let mut values = values.iter();
@@ -221,14 +222,14 @@ fn regex(pattern: &Regex, text: &str) -> Option<Evaluated> {
     }))
 }
 
-/// None for collections, and where either side is unknown.
+/// Compares two simple values. Returns `None` for collections, and if either side is unknown.
 pub fn are_equal(left: &Value, right: &Value) -> Option<bool> {
     let is_simple =
         |value: &Value| value.is_known() && !matches!(value, Value::List(_) | Value::Map(_));
     (is_simple(left) && is_simple(right)).then(|| left.to_string() == right.to_string())
 }
 
-/// What `file` gives.
+/// Builds the value that Terraform's `file` function returns.
 pub fn file(path: &RelPath, text: String) -> Value {
     let site = Site {
         file: path.clone(),
@@ -251,7 +252,7 @@ pub fn decode_file(files: &dyn Files, path: &RelPath) -> crate::model::Result<Op
     })
 }
 
-/// What `yamldecode` and `jsondecode` give.
+/// Implements `yamldecode` and `jsondecode`.
 pub(super) fn decode(text: &Text) -> Option<Value> {
     let whole = text.to_string();
     let file = text
@@ -264,7 +265,7 @@ pub(super) fn decode(text: &Text) -> Option<Value> {
     ))
 }
 
-/// `written` is the text of the node's file.
+/// Converts a YAML node to an HCL value. `written` is the text of the node's file.
 pub fn of_node(node: &Node, written: &str) -> Value {
     match node.value() {
         _ if node.tag().is_some() => Value::unknown(yaml::edit::inline(node)),
@@ -337,7 +338,7 @@ fn is_plain_key(key: &str, written: &str) -> bool {
     })
 }
 
-/// A value that a program has printed.
+/// Converts JSON that a program printed to an HCL value.
 pub fn of_json(json: &Json) -> Value {
     match json {
         Json::Null => Value::Null,

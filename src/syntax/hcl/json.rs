@@ -9,8 +9,8 @@ use super::{Block, Expr, Form, SourceFile};
 use crate::model::{RelPath, Result};
 use crate::syntax::yaml::{self, Node};
 
-/// The keys that are blocks, each with its number of labels. Only the schema can tell them from
-/// attributes.
+/// The keys that are blocks, each with its number of labels. JSON syntax does not distinguish
+/// blocks from attributes, so they must be listed.
 const BLOCKS: [(&str, usize); 21] = [
     ("locals", 0),
     ("remote_state", 0),
@@ -134,7 +134,8 @@ fn expr(node: &Node, file: &Arc<SourceFile>) -> Expr {
     }
 }
 
-/// Where JSON's own escapes lie between, its pieces have no bytes in the file.
+/// Parses a JSON string as a template. If the string has JSON escapes, its pieces get no position
+/// in the file and cannot be edited.
 fn template(text: &str, span: &Range<usize>, file: &Arc<SourceFile>) -> Form {
     if file.text.get(span.clone()) == Some(&format!("\"{text}\"")) {
         let mut cursor = Cursor::new(file);

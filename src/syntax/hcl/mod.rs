@@ -1,4 +1,5 @@
-//! HCL, read for values and their bytes. It is never reprinted.
+//! Parses and evaluates HCL. Every value remembers the bytes that it came from, so a file is edited
+//! in place and never reformatted.
 
 pub mod budget;
 mod cursor;
@@ -79,7 +80,7 @@ pub enum Form {
     Operation(Vec<Expr>, Vec<&'static str>),
     /// Conditions, each followed by its result, and then the result where none holds.
     Choice(Vec<Expr>),
-    /// What is read and never evaluated: loops, splats, directives and negative signs.
+    /// Syntax that is parsed but never evaluated: loops, splats, directives and negative signs.
     Other,
 }
 
@@ -99,7 +100,8 @@ impl Block {
         self.blocks.iter().filter(move |block| block.kind == kind)
     }
 
-    /// What the block says, whatever its layout, comments and order of attributes.
+    /// Returns the block in a normalised form that ignores layout, comments and the order of
+    /// attributes.
     pub fn canonical(&self) -> String {
         let attributes: BTreeMap<_, _> = self
             .attributes
@@ -114,7 +116,8 @@ impl Block {
         )
     }
 
-    /// Whether it sets an argument twice, or declares one thing twice. Terraform refuses both.
+    /// Whether the block sets an argument twice, or declares the same thing twice. Terraform
+    /// refuses both.
     pub fn repeats_itself(&self) -> bool {
         let mut names = BTreeSet::new();
         let mut declared = BTreeSet::new();
@@ -128,7 +131,7 @@ impl Block {
             })
     }
 
-    /// Whether it refers to nothing, and calls nothing.
+    /// Whether the block contains only literals, with no references or function calls.
     pub fn is_literal(&self) -> bool {
         self.attributes.iter().all(|(_, value)| value.is_literal())
             && self.blocks.iter().all(Self::is_literal)
@@ -140,7 +143,7 @@ impl Block {
 }
 
 impl Expr {
-    /// As written.
+    /// Returns the expression's text as written.
     pub fn source(&self) -> &str {
         self.file.text.get(self.span.clone()).unwrap_or_default()
     }
@@ -152,14 +155,14 @@ impl Expr {
         }
     }
 
-    /// As written, with the rest of its last line, where a comment may stand.
+    /// Returns the expression's text with the rest of its last line, which may hold a comment.
     pub fn source_to_line_end(&self) -> &str {
         let rest = self.file.text.get(self.span.end..).unwrap_or_default();
         let end = self.span.end + rest.find('\n').unwrap_or(rest.len());
         self.file.text.get(self.span.start..end).unwrap_or_default()
     }
 
-    /// Whether the bytes of a site are part of it.
+    /// Whether a site lies inside this expression.
     pub fn holds(&self, site: &Site) -> bool {
         let starts_here = |span: &Range<usize>| self.span.contains(&span.start);
         site.span.as_ref().is_some_and(starts_here) && site.file == self.file.path
@@ -237,7 +240,7 @@ pub fn parse(path: &RelPath, text: &str) -> Result<Block> {
     }
 }
 
-/// None if there is no such file.
+/// Parses an HCL file, or returns `None` if there is no such file.
 pub fn read(files: &dyn Files, path: &RelPath) -> Result<Option<Arc<Block>>> {
     files.parse_once(path, || match files.text(path)? {
         Some(text) => Ok(Some(Arc::new(parse(path, &text)?))),

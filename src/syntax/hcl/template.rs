@@ -12,7 +12,7 @@ pub enum End<'a> {
 }
 
 impl Cursor<'_> {
-    /// The string whose quote, at `start`, has been taken.
+    /// Parses a quoted string whose opening quote, at `start`, has been consumed.
     pub fn quoted(&mut self, start: usize) -> Result<Expr> {
         let parts = self.parts(End::Quote)?;
         self.at += 1;
@@ -80,7 +80,7 @@ impl Cursor<'_> {
         }
     }
 
-    /// Reads up to the end, and leaves that.
+    /// Parses the parts of a string up to its end marker, and does not consume the marker.
     pub fn parts(&mut self, end: End<'_>) -> Result<Vec<Expr>> {
         let mut parts = Vec::new();
         while !self.is_at(end) {
@@ -181,7 +181,8 @@ impl Cursor<'_> {
     }
 }
 
-/// One piece of text is the whole string, whether it is written out or interpolated.
+/// Combines the parts of a string. A single piece of text becomes a plain string, and anything else
+/// a template.
 pub fn joined(mut parts: Vec<Expr>) -> Form {
     match parts.as_mut_slice() {
         [] => Form::Text(String::new()),

@@ -1,4 +1,5 @@
-//! What an expression evaluates to. What cannot be worked out stays, as the expression that it is.
+//! The values that HCL expressions evaluate to. A part that cannot be evaluated is kept as the text
+//! of its expression.
 
 use std::fmt;
 use std::ops::Deref;
@@ -54,10 +55,10 @@ pub struct Piece {
 /// Where a piece of a string comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum PieceOrigin {
-    /// These bytes of a file, just as they are.
+    /// The piece is exactly these bytes of a file, and so can be edited.
     Literal(Site),
     Computed,
-    /// Nowhere: the piece is an expression in `${…}`.
+    /// The piece is a `${…}` expression that could not be evaluated.
     Unknown,
 }
 
@@ -82,7 +83,8 @@ impl Text {
         )
     }
 
-    /// It is a literal if the site's bytes of the `file` are the text, with or without quotes.
+    /// Builds a text from a site. The text counts as a literal if the site's bytes in `file` equal
+    /// it, with or without quotes.
     pub fn at(text: &str, site: Site, file: &str) -> Self {
         let span = site.span.clone().unwrap_or_default();
         let quote = usize::from(span.len() == text.len() + 2);
@@ -109,7 +111,7 @@ impl Text {
         self.0.iter().map(|piece| piece.text.len()).sum()
     }
 
-    /// Some bytes of the string, each piece with its own origin.
+    /// Returns a substring, in which each piece keeps its origin.
     pub fn part(&self, part: Range<usize>) -> Self {
         let mut pieces = Vec::new();
         let mut start = 0;
@@ -135,7 +137,7 @@ impl Text {
         Self(pieces)
     }
 
-    /// Where it is written, if it is all one literal.
+    /// Returns the place where the string is written, if all of it is one literal.
     pub fn site(&self) -> Option<&Site> {
         match self.0.as_slice() {
             [
@@ -163,8 +165,8 @@ impl Value {
         Self::Unknown(expression.to_string().into())
     }
 
-    /// An unknown value that `what` makes from others. Those may be secrets, so a digest stands for
-    /// them.
+    /// Builds an unknown value that the function `what` computes from other values. Those values
+    /// may be secrets, so only their digest is kept.
     pub fn derived(what: &str, from: &[Self]) -> Self {
         if from.is_empty() {
             return Self::unknown(format_args!("{what}()"));
@@ -191,7 +193,7 @@ impl Value {
         Self::List(Arc::new(Collection { items, size }))
     }
 
-    /// What it puts into a template.
+    /// Converts the value to the text that it would have inside a template.
     pub fn to_text(&self) -> Text {
         match self {
             Self::Text(text) => text.clone(),
@@ -229,7 +231,7 @@ impl Value {
         self.known_text().is_some_and(|text| text == "true")
     }
 
-    /// An attribute or an element. None if there surely is none.
+    /// Looks up an attribute or an element. Returns `None` only if it certainly does not exist.
     pub fn get(&self, key: &str) -> Option<Self> {
         match self {
             Self::Map(entries) => entries.get(key).cloned(),
@@ -298,8 +300,8 @@ pub(super) fn is_normal(text: &str) -> bool {
     text.is_ascii() || icu_normalizer::ComposingNormalizerBorrowed::new_nfc().is_normalized(text)
 }
 
-/// Why an expression has no value: it fails, as a missing key does. `try` goes on after this, and
-/// never after an unknown value.
+/// The error of an expression that fails, such as on a missing key. `try` moves on to its next
+/// argument after a failure, but not after an unknown value.
 #[derive(Clone)]
 pub struct Failure;
 

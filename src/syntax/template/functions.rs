@@ -211,7 +211,7 @@ fn text(value: &Value) -> Option<&str> {
     }
 }
 
-/// Go counts bytes, and has its own rules for the case of other letters.
+/// Accepts only ASCII text, because Go counts bytes and has its own case rules for other letters.
 fn ascii(value: &Value) -> Option<&str> {
     let is_plain = |byte| matches!(byte, b' '..=b'~' | b'\n' | b'\t');
     text(value).filter(|text| text.bytes().all(is_plain))
@@ -225,7 +225,7 @@ fn flag(value: &Value) -> Option<bool> {
     (kind(value) == "bool").then(|| is_filled(value))
 }
 
-/// A whole number, or text that is one, with no zero in front.
+/// Accepts a whole number, or text that spells one without a leading zero.
 fn digits(value: &Value) -> Option<i64> {
     let number = value.to_string().parse::<i32>().ok()?;
     (number.to_string() == value.to_string()).then_some(number.into())
@@ -239,7 +239,7 @@ fn count(value: &Value) -> Option<usize> {
     u32::try_from(whole(value)?).ok()?.try_into().ok()
 }
 
-/// Text, a whole number or a flag, which all print alike here and in Go.
+/// Accepts text, a whole number or a boolean, which all print the same here as in Go.
 fn simple(value: &Value) -> Option<Value> {
     let is_simple = match value {
         Value::Number(number) => {
@@ -250,7 +250,7 @@ fn simple(value: &Value) -> Option<Value> {
     is_simple.then(|| value.clone())
 }
 
-/// Text or a whole number. Flags have no order.
+/// Accepts text or a whole number. Booleans cannot be ordered.
 fn ordered(value: &Value) -> Option<Value> {
     simple(value).filter(|value| kind(value) != "bool")
 }

@@ -1,7 +1,7 @@
-//! Go templates with Sprig's functions.
+//! Renders Go templates with Sprig's functions.
 //!
-//! The engine limits nested blocks, but overflows its stack on deep brackets and long chains of
-//! `else if`.
+//! The template engine overflows its stack on deep brackets and long chains of `else if`, so this
+//! module checks the nesting before it parses.
 
 mod functions;
 mod sprig;
@@ -29,7 +29,7 @@ type Parsed = Result<Arc<Template>, TemplateError>;
 /// Parsing starts a thread, so each distinct text is parsed once.
 static PARSED: LazyLock<Memo<String, Parsed>> = LazyLock::new(Memo::default);
 
-/// What a field that the data lacks does.
+/// What happens when a template reads a field that the data lacks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum MissingKey {
     Fail,
@@ -46,8 +46,8 @@ pub struct TemplateError {
 }
 
 impl TemplateError {
-    /// The engine puts the data into its message for a missing field. That may hold secrets, so
-    /// only the name is kept.
+    /// Wraps an error of the engine. The engine's message for a missing field includes the data,
+    /// which may hold secrets, so only the field's name is kept.
     fn new(error: &dyn std::fmt::Display) -> Self {
         static PLACE: LazyLock<Option<Regex>> =
             LazyLock::new(|| Regex::new(r"^template: [^:]*:(\d+):\d+:\d+:\s*(.*)").ok());
@@ -127,8 +127,8 @@ impl Template {
         parsed
     }
 
-    /// Every chain of fields that the template may read, such as `vars`, `stage`. An empty chain is
-    /// all the data.
+    /// Lists every chain of fields that the template may read, such as `["vars", "stage"]`. An
+    /// empty chain means that the template may read all the data.
     pub fn fields(&self) -> impl Iterator<Item = Vec<&str>> {
         self.fields
             .iter()
@@ -154,7 +154,7 @@ pub fn render(text: &str, data: &Node, missing: MissingKey) -> Result<String, Te
     }
 }
 
-/// The engine takes a backslash in a raw string for an escape.
+/// Doubles the backslashes in raw strings, because the engine wrongly treats them as escapes.
 fn with_raw_strings_escaped(text: &str) -> Cow<'_, str> {
     static PATTERNS: LazyLock<Option<[Regex; 2]>> = LazyLock::new(|| {
         Some([
@@ -177,7 +177,8 @@ fn with_raw_strings_escaped(text: &str) -> Cow<'_, str> {
     })
 }
 
-/// May find more chains than the template reads, never fewer.
+/// Finds the field chains in a template's text. The result may include chains that the template
+/// does not read, but never misses one.
 fn fields(text: &str) -> Vec<Vec<String>> {
     let in_word = |c: char| c.is_alphanumeric() || "_.$".contains(c);
     let actions = text.split_once("{{").map_or("", |(_, rest)| rest);

@@ -1,4 +1,4 @@
-//! The work of those template functions that take more than a line in the table of `functions`.
+//! Implements the template functions that are too long for the table in `functions`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::OnceLock;
@@ -27,7 +27,7 @@ fn require(holds: bool, otherwise: &str) -> Result<(), FuncError> {
         .ok_or_else(|| FuncError::Generic(otherwise.into()))
 }
 
-/// None stands for arguments on which Go fails.
+/// Turns `None`, which marks arguments that Go would reject, into an error.
 pub fn known<T>(result: Option<T>) -> Result<T, FuncError> {
     result
         .ok_or_else(|| FuncError::Generic("the function has no result for these arguments".into()))
@@ -109,7 +109,8 @@ pub fn swap_case(c: char) -> char {
     }
 }
 
-/// Only for plain words. Where Sprig splits at digits and acronyms is its own affair.
+/// Implements `snakecase` and `kebabcase` for plain words. Text with digits or acronyms fails,
+/// because Sprig has special rules for those.
 pub fn joined_words(text: &str, joint: char) -> Result<String, FuncError> {
     let plain = Regex::new(r"^([A-Z]?[a-z]+([-_ ][a-z]+|[A-Z][a-z]+)*)?$");
     require(
@@ -128,7 +129,8 @@ pub fn joined_words(text: &str, joint: char) -> Result<String, FuncError> {
     Ok(joined)
 }
 
-/// The list is only ever looped over, so it has the limit of one loop.
+/// Implements `until`. The list is only ever looped over, so its length has the same limit as a
+/// loop.
 pub fn until(end: usize) -> Result<Vec<i64>, FuncError> {
     require(
         end <= MAX_TURNS,
@@ -168,7 +170,7 @@ pub fn split(text: &str, separator: &str) -> Vec<Value> {
     text.split(separator).map(Value::from).collect()
 }
 
-/// A negative `most` sets no limit.
+/// Implements `splitn`. A negative `most` sets no limit.
 pub fn splitn(text: &str, separator: &str, most: i64) -> Result<Value, FuncError> {
     require(!separator.is_empty(), "`splitn` needs a separator")?;
     let most = most.try_into().unwrap_or(text.len() + 1);
@@ -182,7 +184,7 @@ pub fn numbered(pieces: Vec<Value>) -> Value {
     Value::Map(keys.zip(pieces).collect())
 }
 
-/// A negative `most` sets no limit.
+/// Finds up to `most` matches of a pattern. A negative `most` sets no limit.
 pub fn find<'t>(pattern: &Regex, text: &'t str, most: i64) -> Vec<&'t str> {
     let most = most.try_into().unwrap_or(text.len() + 1);
     let matches = pattern.find_iter(text).take(most);
@@ -199,13 +201,14 @@ pub fn printf(format: &str, values: &[Value]) -> Result<Value, FuncError> {
     Ok(text)
 }
 
-/// Go escapes the characters that mean something in HTML.
+/// Implements `toJson`. Like Go, it escapes the characters that are special in HTML.
 pub fn to_json(value: &Value) -> Result<String, FuncError> {
     let text = json(value)?.to_string().replace('&', r"\u0026");
     Ok(text.replace('<', r"\u003c").replace('>', r"\u003e"))
 }
 
-/// Go sorts the keys of a map. It has its own way to write a fraction, so that is unknown here.
+/// Converts a value to JSON with sorted keys, as Go does. A fraction fails, because Go formats
+/// fractions in its own way.
 fn json(value: &Value) -> Result<serde_json::Value, FuncError> {
     Ok(match value {
         Value::Nil => serde_json::Value::Null,
@@ -221,7 +224,7 @@ fn json(value: &Value) -> Result<serde_json::Value, FuncError> {
     })
 }
 
-/// Go compares only values of one kind.
+/// Runs one of the engine's comparisons, but only on values of the same kind, as Go requires.
 pub fn compare(engines: Func, values: &[Value]) -> Result<Value, FuncError> {
     let mut kinds: BTreeSet<&str> = values.iter().map(kind).collect();
     kinds.remove("invalid");
@@ -230,7 +233,8 @@ pub fn compare(engines: Func, values: &[Value]) -> Result<Value, FuncError> {
     engines(values)
 }
 
-/// A key that is missing gives no value, even where a missing field would fail.
+/// Implements one step of `index`. A missing key gives an empty value, even in the mode where a
+/// missing field is an error.
 pub fn item<'v>(within: &'v Value, key: &Value) -> Option<&'v Value> {
     match (within, key) {
         (Value::Array(items), Value::Number(at)) => items.get(at.as_u64()? as usize),
@@ -239,7 +243,7 @@ pub fn item<'v>(within: &'v Value, key: &Value) -> Option<&'v Value> {
     }
 }
 
-/// The arguments after the first key are any further keys, a default and the map.
+/// Implements `dig`. `others` holds any further keys, then the default, and then the map.
 pub fn dig(first_key: &str, others: &[Value]) -> Result<Value, FuncError> {
     let [keys @ .., default, map] = others else {
         return known(None);

@@ -1,4 +1,5 @@
-//! A file's first document as written: aliases unresolved, every piece with its bytes.
+//! The concrete syntax tree of a YAML file's first document. Aliases are not resolved, and every
+//! value has its byte range.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -70,7 +71,8 @@ pub fn parse<'a>(path: &RelPath, text: &'a str) -> Result<Option<Cst<'a>>> {
     }
 }
 
-/// What an editor or a paste leaves behind, and a reader easily overlooks.
+/// Finds an invisible character that breaks YAML, such as a tab or a non-breaking space, so that
+/// the error can name it.
 pub fn stray_character(text: &str) -> Option<String> {
     text.lines().zip(1..).find_map(|(line, number)| {
         let cause = if line.starts_with("```") {

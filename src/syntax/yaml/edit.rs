@@ -16,13 +16,13 @@ pub fn replace_scalar(text: &mut String, span: Range<usize>, value: &str) {
     text.replace_range(span, &spelled);
 }
 
-/// The text with `value` at `path`. The result is parsed again, and must differ in that value
-/// alone.
+/// Returns the text with `value` set at `path`. The result is parsed again, and the edit fails
+/// unless that value is the only difference.
 pub fn set(file: &RelPath, text: &str, path: &[&str], value: &str) -> Result<String> {
     put(file, text, path, &value.into())
 }
 
-/// Like `set`, for any value. A list that only gains a first item keeps its layout.
+/// Like [`set`], but for a value of any kind. A list that only gains a first item keeps its layout.
 pub fn put(file: &RelPath, text: &str, path: &[&str], value: &Node) -> Result<String> {
     let expected = Node::parse(file, text)?.with(path, value.clone());
     let root = cst::parse(file, text)?;
@@ -51,7 +51,7 @@ pub fn put(file: &RelPath, text: &str, path: &[&str], value: &Node) -> Result<St
         })
 }
 
-/// A text for a key, which need not be there yet.
+/// A value to write at a path of keys. The keys need not exist yet.
 pub struct Assignment {
     pub keys: Vec<String>,
     pub value: String,
@@ -63,7 +63,8 @@ impl Assignment {
     }
 }
 
-/// Like `set` for each, at the cost of one. None where they get in each other's way, or one fails.
+/// Makes several assignments with a single parse. Returns `None` if the edits overlap or one of
+/// them fails.
 pub fn set_together(file: &RelPath, text: &str, assignments: &[Assignment]) -> Option<String> {
     let mut expected = Node::parse(file, text).ok()?;
     for assignment in assignments {
@@ -89,8 +90,8 @@ pub fn set_together(file: &RelPath, text: &str, assignments: &[Assignment]) -> O
     (Node::parse(file, &edited).ok()? == expected).then_some(edited)
 }
 
-/// The text without the `key` whose scalar is on `line`. The result is parsed again, and must
-/// differ in that entry alone.
+/// Removes the entry `key` whose value is on `line`. The result is parsed again, and the edit fails
+/// unless that entry is the only difference.
 pub fn remove_entry(file: &RelPath, text: &str, key: &str, line: u32) -> Result<String> {
     let expected = without(&Node::parse(file, text)?, key, line);
     let edited = cst::parse(file, text)?.and_then(|root| cut(text, &root, None, key, line));
@@ -119,7 +120,8 @@ fn without(node: &Node, key: &str, line: u32) -> Node {
         .into()
 }
 
-/// `holder` is the key that `node` stands under.
+/// Searches `node` for the entry and cuts it out of the text. `holder` is the key whose value is
+/// `node`.
 fn cut(
     text: &str,
     node: &Cst<'_>,
@@ -177,7 +179,8 @@ fn end_of(text: &str, value: &Cst<'_>) -> usize {
     last.map_or(value.span.end, |last| end_of(text, last))
 }
 
-/// The text with another name for the key at `path`. None unless that key is written there in so many words.
+/// Renames the key at `path`. Returns `None` unless the key is written there directly, as opposed
+/// to coming from an alias.
 pub fn rename_key(file: &RelPath, text: &str, path: &[&str], new: &str) -> Option<String> {
     let root = cst::parse(file, text).ok()??;
     let (mut key, mut value) = (&root, &root);

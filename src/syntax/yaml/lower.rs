@@ -1,4 +1,4 @@
-//! From a document as written to its values: resolves aliases and `<<`.
+//! Converts a YAML syntax tree into values, resolving aliases and `<<` merges.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ impl Node {
 struct Lowering<'d> {
     document: &'d Arc<Document>,
     anchors: HashMap<usize, Node>,
-    /// What the aliases so far stand for.
+    /// The total size of the aliases so far, which is limited.
     aliased: Extent,
 }
 

@@ -1,4 +1,4 @@
-//! YAML: read with the place of every value, and edited without reprinting.
+//! Reads YAML with the position of every value, and edits it without reformatting.
 
 mod cst;
 pub mod edit;

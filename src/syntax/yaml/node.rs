@@ -14,12 +14,13 @@ pub type Map = IndexMap<Arc<str>, Node, foldhash::fast::RandomState>;
 pub struct Document {
     pub path: RelPath,
     pub text: String,
-    /// What the file holds, when `text` was rendered from it.
+    /// The file's real content, if `text` was rendered from a template.
     pub template: Option<String>,
 }
 
 impl Document {
-    /// Finds rendered bytes in the file itself, which works when their whole line is literal there.
+    /// Maps a range of the rendered text back to the file. That works only if the whole line
+    /// appears unchanged in the template.
     fn in_file(&self, span: &Range<usize>, line: u32) -> (u32, Option<Range<usize>>) {
         let Some(template) = &self.template else {
             return (line, Some(span.clone()));
@@ -84,17 +85,18 @@ pub(super) struct Place {
     pub computed: bool,
 }
 
-/// What the clones of a node share.
+/// The data that all clones of a node share.
 struct Inner {
     value: Value,
     tag: Option<Box<str>>,
     place: Option<Place>,
     extent: Extent,
-    /// The one value that a template made it from.
+    /// The value that a template copied this node from, if there is exactly one.
     made_from: Option<Node>,
 }
 
-/// An alias is the very node that its anchor marks.
+/// A YAML value with its position in a file. Cloning is cheap, and an alias is the same node as its
+/// anchor.
 #[derive(Clone)]
 pub struct Node(Arc<Inner>);
 
@@ -120,7 +122,7 @@ impl From<Map> for Node {
     }
 }
 
-/// Equal in meaning, wherever written.
+/// Two nodes are equal if their values and tags are equal, wherever they are written.
 impl PartialEq for Node {
     fn eq(&self, other: &Self) -> bool {
         self.is(other)
@@ -164,12 +166,13 @@ impl Node {
         Map::default().into()
     }
 
-    /// Another value in this one's place, without its tag.
+    /// Returns a node with a different value and no tag, at this node's position.
     pub fn with_value(&self, value: Value) -> Self {
         Self::new(value, None, self.0.place.clone())
     }
 
-    /// A value worked out from this one, so that editing this one's text would not set it.
+    /// Returns a node that was computed from this one. It keeps the position for messages, but
+    /// cannot be edited there.
     pub fn computed(&self, value: Value, tag: Option<&str>) -> Self {
         let place = self.0.place.clone().map(|place| Place {
             computed: true,
@@ -178,7 +181,7 @@ impl Node {
         Self::new(value, tag.map(Into::into), place)
     }
 
-    /// The same value, remembering the one that a template made it from.
+    /// Returns the same value, with a note of the node that a template copied it from.
     pub fn made_from(&self, source: &Self) -> Self {
         let Inner {
             value,
@@ -196,7 +199,8 @@ impl Node {
         }))
     }
 
-    /// The value that all templates on the way started from, or else this one.
+    /// Follows the chain of templates back to the original node, or returns this node if there is
+    /// no chain.
     pub fn origin(&self) -> &Self {
         self.0.made_from.as_ref().map_or(self, Self::origin)
     }
@@ -362,7 +366,7 @@ impl Node {
         }
     }
 
-    /// This value as text; `what` names it when it is not.
+    /// Returns the value as text, or an error that calls the value `what`.
     pub fn text(&self, what: &str) -> Result<&str> {
         self.as_str().ok_or_else(|| {
             self.error(format!("{what} must be text"))
@@ -401,7 +405,7 @@ impl ListStrategy {
     }
 }
 
-/// `later` laid over `earlier`. Untouched parts are shared, not copied.
+/// Deep-merges `later` over `earlier`. Unchanged parts are shared, not copied.
 pub fn merge(earlier: &Node, later: &Node, lists: ListStrategy) -> Node {
     match (earlier.value(), later.value()) {
         (Value::Map(_), Value::Map(new)) if new.is_empty() => earlier.clone(),
@@ -439,7 +443,8 @@ pub fn merge(earlier: &Node, later: &Node, lists: ListStrategy) -> Node {
     }
 }
 
-/// Values to be merged, weakest first. Most questions need one key, so the whole is seldom built.
+/// A list of values to merge, from lowest precedence to highest. Most lookups need only one key, so
+/// the whole merge is seldom built.
 #[derive(Clone)]
 pub struct Layers<'a> {
     nodes: Vec<&'a Node>,
@@ -447,7 +452,7 @@ pub struct Layers<'a> {
 }
 
 impl<'a> Layers<'a> {
-    /// Null layers are absent sections, and count for nothing.
+    /// Collects the layers. A null layer is an absent section, and is skipped.
     pub fn new(nodes: impl IntoIterator<Item = &'a Node>, lists: ListStrategy) -> Self {
         Self {
             nodes: nodes.into_iter().filter(|node| !node.is_null()).collect(),
@@ -461,8 +466,8 @@ impl<'a> Layers<'a> {
         for layer in &self.nodes {
             let mut node = Some(*layer);
             for key in path {
-                // Anything but a map replaces what lay below it. A tag may yield a map, so it
-                // stands for every key.
+                // A value that is not a map replaces the earlier layers. A tagged value may
+                // evaluate to a map, so it counts as the answer for every key.
                 if let Some(other) = node.filter(|node| node.as_map().is_none()) {
                     found = other.tag().map(|_| other.clone());
                 }
@@ -480,7 +485,7 @@ impl<'a> Layers<'a> {
 
 pub const MAX_NESTING: usize = 100;
 
-/// A value's size with everything written out.
+/// The size that a value would have with all of its aliases expanded.
 #[derive(Clone, Copy, Default)]
 pub struct Extent {
     values: u32,
@@ -513,7 +518,7 @@ impl Extent {
         }
     }
 
-    /// The limit that this is past, if any.
+    /// Describes the limit that this size exceeds, if any.
     pub fn excess(self) -> Option<String> {
         if self.values > MAX_VALUES {
             Some(format!("{MAX_VALUES} values"))

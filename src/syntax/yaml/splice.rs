@@ -81,12 +81,12 @@ impl<'t> Editor<'t> {
         }
     }
 
-    /// The splice that makes `path` below `root` hold what it does in `wanted`.
+    /// Finds the text edit that sets `path` below `root` to the value that `path` has in `wanted`.
     pub fn splice(&self, root: Option<&Cst<'_>>, path: &[&str], wanted: &Node) -> Option<Splice> {
         self.plan(root, None, path, wanted)
     }
 
-    /// `wanted` is what `node` must mean afterwards.
+    /// Works out the edit for one node. `wanted` is the value that `node` must have afterwards.
     fn plan(
         &self,
         node: Option<&Cst<'_>>,
@@ -276,7 +276,7 @@ impl<'t> Editor<'t> {
     }
 }
 
-/// A text in the quotes of the scalar that it replaces.
+/// Quotes a new value in the same style as the scalar that it replaces.
 pub fn respell(old: &str, value: &str) -> String {
     match old.chars().next() {
         Some('"') => quoted(value),
@@ -291,7 +291,8 @@ fn quoted(value: &str) -> String {
     serde_json::Value::from(value).to_string()
 }
 
-/// Text as a scalar that every YAML reader takes for text.
+/// Writes text as a YAML scalar, with quotes if any YAML reader could take it for a number, a
+/// boolean or null.
 pub fn spell(value: &str) -> String {
     let lower = value.to_lowercase();
     let typed = lower.replace('_', "").parse::<f64>().is_ok()
@@ -311,7 +312,8 @@ pub fn spell(value: &str) -> String {
     }
 }
 
-/// A value on one line. Whole maps are written only when a new key hides one that `<<` brought in.
+/// Writes a value on one line, in flow style. A whole map is written only when a new key would hide
+/// a map that `<<` brought in.
 pub fn inline(node: &Node) -> String {
     let body = match node.value() {
         Value::Null => "null".to_owned(),

@@ -1,5 +1,5 @@
-//! Files with a fixed shape. The only module that knows serde_yaml, which is archived and may need
-//! replacing.
+//! Reads and writes YAML files with a fixed schema. This is the only module that uses serde_yaml,
+//! which is archived and may need replacing.
 
 use regex::Regex;
 use serde::Serialize;

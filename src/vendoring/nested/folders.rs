@@ -12,10 +12,11 @@ use crate::model::{ComponentId, Content, Diagnostic, Error, RelPath, Result, Sug
 use crate::policy::{copying, own_files, patches};
 use crate::vendoring::{Draft, recover};
 
-/// The module that `source` leads to from `dir`, which lies in the vendored folder `top`.
+/// Finds the module that a local `source` refers to, from `dir` in the vendored folder `top`.
 ///
-/// Upstream wrote the path for folders without versions. Where it leads nowhere as it stands, it is
-/// read so, and a component that has only version folders gives its current one.
+/// Upstream wrote the path for folders without versions. If the path does not exist as written, it
+/// is resolved as if the version level were absent. A component that has only version folders then
+/// gives its current version.
 pub fn find(
     draft: &Draft<'_>,
     top: &RelPath,
@@ -40,7 +41,7 @@ pub fn find(
         .into_iter()
         .chain(in_versions)
         .find(|place| is_module(&draft.files(), place))?;
-    // A version that is here already goes on with what it has been running.
+    // A version that is already vendored keeps the module that it has been running.
     if is_running {
         return Some(found);
     }
@@ -54,8 +55,8 @@ pub fn vendored_around(draft: &Draft<'_>, module: &RelPath) -> Option<RelPath> {
         .find(|dir| draft.lock.targets.contains_key(dir))
 }
 
-/// A folder without versions has no patches, so the patched version of the version that it holds stands in for
-/// it. None if that patched version is not vendored.
+/// Finds the patched version to use instead of a folder without versions, which cannot hold patches
+/// itself. Returns `None` if that patched version is not vendored.
 fn with_patches(draft: &Draft<'_>, module: RelPath) -> Option<RelPath> {
     let Some(shared) = vendored_around(draft, &module) else {
         return Some(module);
@@ -106,8 +107,8 @@ fn current_folder(draft: &Draft<'_>, component: &ComponentId) -> Option<RelPath>
     Some(folders.iter().find(|(_, own)| *own == version)?.0.clone())
 }
 
-/// A relative path that is left as it is would lead elsewhere from a copy. So a folder is copied only if the
-/// same can be done for every folder that it calls in turn.
+/// Fails unless a folder, and every folder that it calls, can be copied. A relative path that was
+/// left unchanged would point somewhere else from inside the copy.
 pub fn require_safe_to_copy(draft: &Draft<'_>, folder: &RelPath, module: &RelPath) -> Result<()> {
     let files = draft.files();
     let mut pending = vec![(folder.clone(), module.clone())];
@@ -182,8 +183,8 @@ pub fn require_safe_to_copy(draft: &Draft<'_>, folder: &RelPath, module: &RelPat
     Ok(())
 }
 
-/// Where git ignores the version's folder, a clone rebuilds the copy from a commit of the original. So the
-/// files that no source has must be in a commit.
+/// Fails if a clone could not rebuild the copy. When git ignores the version's folder, the copy is
+/// rebuilt from a commit of the original, so the original's own files must be committed.
 pub fn require_restorable(
     draft: &Draft<'_>,
     version: &RelPath,

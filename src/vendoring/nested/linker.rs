@@ -28,11 +28,11 @@ const MAX_PACKAGES: usize = 1000;
 
 /// What becomes of one open call.
 enum Decision {
-    /// It is to run the folder `subdir` of this package.
+    /// Point the call at this subfolder of a copy of this package.
     Copy(Rc<ModulePackage>, RelPath),
-    /// The settings leave it as it is.
+    /// Leave the call unchanged, as the settings ask.
     Leave,
-    /// The next round will tell.
+    /// Wait until the next round, when the module will have been fetched.
     Wait,
 }
 
@@ -62,7 +62,8 @@ impl Linker {
         }
     }
 
-    /// Gives the folders that changed. A call that cannot be fixed stays as it is, with a warning.
+    /// Copies the called modules into each of the folders, and returns the folders that changed. A
+    /// call that cannot be rewritten stays as it is, with a warning.
     pub fn link_all(
         mut self,
         draft: &mut Draft<'_>,
@@ -202,7 +203,7 @@ impl Linker {
         Ok(())
     }
 
-    /// An error says why the call stays open.
+    /// Decides what to do with one call. An error explains why the call must stay as it is.
     fn decide(
         &mut self,
         draft: &Draft<'_>,
@@ -353,7 +354,8 @@ impl OpenVersion {
         Ok(())
     }
 
-    /// A range or a branch may have moved on since a stage last applied the version.
+    /// Warns when an existing version's calls are replaced by copies for the first time. A range or
+    /// a branch may have moved since a stage last applied the version.
     fn newly_fixed(&self, draft: &Draft<'_>) -> Option<Diagnostic> {
         let (old, new) = (
             draft.snapshot.lock.targets.get(&self.dir)?,
@@ -420,7 +422,8 @@ impl OpenVersion {
     }
 }
 
-/// A copy is named after its module alone where that name is free, so it keeps its path from version to version.
+/// Chooses the folder for a copy. The folder is named after the module alone if that name is free,
+/// so the path stays the same from version to version.
 fn free_place(draft: &Draft<'_>, dir: &RelPath, package: &ModulePackage) -> RelPath {
     let locked = &draft.lock.targets[dir];
     let plain = RelPath::new(COPIES_DIR).join(&package.name);

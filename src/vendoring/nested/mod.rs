@@ -23,8 +23,8 @@ use crate::manifest::lock::Lock;
 use crate::model::files::MemoryFiles;
 use crate::model::{RelPath, Result};
 
-/// Restores the copies of some vendored folders, and fixes the calls that are still open. Gives the folders
-/// for which that changed a file.
+/// Restores the copied modules of some vendored folders, and rewrites the calls that do not point
+/// to a copy yet. Returns the folders in which a file changed.
 pub(super) fn vendor(
     draft: &mut Draft<'_>,
     dirs: &[RelPath],

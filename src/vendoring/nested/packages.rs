@@ -22,9 +22,9 @@ use crate::vendoring::{Draft, recover};
 
 /// A repository, an archive or a folder of the project, with the files that a copy of it gets.
 pub struct ModulePackage {
-    /// For the folder of its copy, such as `label`.
+    /// The name for the folder of the package's copy, such as `label`.
     pub name: String,
-    /// Its key in `Lock::modules`.
+    /// The package's key in `Lock::modules`.
     pub key: RelPath,
     pub module: LockedModule,
     pub files: MemoryFiles,
@@ -89,11 +89,11 @@ pub fn stored_key(folder: &RelPath, stored: &LockedModule) -> RelPath {
     module.key(&name_in(folder, stored))
 }
 
-/// What has been got so far, and what is asked for.
+/// The packages that have been fetched or read, and those that are requested for the next round.
 #[derive(Default)]
 pub struct Packages {
     by_id: BTreeMap<PackageId, Result<Rc<ModulePackage>>>,
-    /// By a registry's address.
+    /// The released versions of each registry address.
     releases: BTreeMap<String, Result<Vec<Version>>>,
     lacking: BTreeMap<String, Source>,
     lacking_releases: BTreeMap<String, Source>,
@@ -101,13 +101,13 @@ pub struct Packages {
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum PackageId {
-    /// By its address.
+    /// A remote package, by its address.
     Remote(String),
-    /// By its key in the lock.
+    /// A package in the lock, by its key.
     Locked(RelPath),
-    /// By the called module, as the pull leaves it.
+    /// A folder of the project, as it is after this pull.
     Folder(RelPath),
-    /// By the called module, as it was before the pull.
+    /// A folder of the project, as it was before this pull.
     FolderBefore(RelPath),
 }
 
@@ -116,7 +116,8 @@ impl Packages {
         self.by_id.len() + self.lacking.len()
     }
 
-    /// The source that a remote call runs. None until the next round.
+    /// Resolves a remote call to a source. Returns `None` if the registry's list of versions must
+    /// first be fetched in the next round.
     pub fn source_of(&mut self, call: &ModuleCall) -> Result<Option<Source>> {
         let (address, subdir) = match &call.callee {
             Callee::Registered { address, subdir } => (address, subdir),
@@ -156,7 +157,8 @@ impl Packages {
         }
     }
 
-    /// None until the next round.
+    /// Returns a remote package. If the package has not been fetched yet, this requests it for the
+    /// next round and returns `None`.
     pub fn remote(&mut self, source: &Source) -> Result<Option<Rc<ModulePackage>>> {
         let source = source.package();
         let known = self
@@ -287,7 +289,8 @@ impl Packages {
     }
 }
 
-/// A release that is locked for one version is the same for the next, even if its tag has moved.
+/// Builds the request for a package. A release that is locked for one version is fetched at the
+/// same commit for the next, even if its tag has moved.
 fn request<'r>(source: &'r Source, lock: &Lock) -> Request<'r> {
     let is_release = tag_in(source).is_some_and(|tag| Version::new(tag).is_release());
     let mut sources = lock
@@ -316,7 +319,8 @@ fn name_of(source: &Source) -> String {
     }
 }
 
-/// The folder of a package that a source's subfolder means. An archive's may be a glob.
+/// Finds the folder in a package that a source's `//subdir` refers to. For an archive, the
+/// subfolder may be a glob.
 pub fn module_in(package: &ModulePackage, subdir: &RelPath) -> Result<RelPath> {
     if package.files.0.keys().any(is_redirection) {
         return Diagnostic::error("it holds override files that vend wrote for another project")

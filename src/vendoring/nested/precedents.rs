@@ -29,7 +29,8 @@ pub struct Precedent {
 pub struct Precedents(Vec<Precedent>);
 
 impl Precedents {
-    /// Those of the version in `dir` itself, and of its patched and plain versions, whether pruned or not.
+    /// Collects the locked calls of the version in `dir`, and of its patched and plain versions,
+    /// including pruned ones.
     pub fn for_version(lock: &Lock, dir: &RelPath) -> Self {
         let mut all = Self::default();
         all.add(lock, dir, None);
@@ -133,7 +134,8 @@ impl Precedents {
         ));
     }
 
-    /// `dir` is the calling module, from the top of the package `caller` or of the version.
+    /// Finds the locked module for a call. `dir` is the calling module's folder, relative to the
+    /// package `caller` or to the version.
     pub fn find(
         &self,
         caller: Option<&RelPath>,

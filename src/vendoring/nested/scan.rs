@@ -14,18 +14,20 @@ pub struct OpenCall {
     /// The folder of the module that makes the call.
     pub dir: RelPath,
     pub call: ModuleCall,
-    /// Whether Terraform and OpenTofu read it differently, so that no one edit would suit both.
+    /// Whether Terraform and OpenTofu read different files for this call, so that no single edit
+    /// would work for both.
     pub is_ambiguous: bool,
 }
 
-/// What runs from some folders of a version or a package, without leaving it.
+/// The modules that load inside a version or package, and the calls that leave it.
 pub struct Scan {
     pub modules: Vec<LoadedModule>,
     pub open: Vec<OpenCall>,
 }
 
 impl Scan {
-    /// `top` is the folder of the version or package, and `nested` says which of its calls are fixed.
+    /// Scans from the `starts` folders. `top` is the folder of the version or package, and `nested`
+    /// lists the calls that already point to copies.
     pub fn of(
         files: &dyn Files,
         top: &RelPath,
@@ -63,7 +65,7 @@ impl Scan {
         Ok(Self { modules, open })
     }
 
-    /// Says so if modules call each other in a circle.
+    /// Reports modules that call each other in a circle.
     pub fn cycle(&self) -> Option<Diagnostic> {
         let mut left: BTreeMap<&RelPath, &LoadedModule> = self
             .modules
@@ -104,8 +106,9 @@ impl Scan {
     }
 }
 
-/// The links that point the call `name` of the module in `dir` at the folder `to`, which is named from
-/// `top`. None unless each edit can be made and then undone exactly, with nothing secret in the lock.
+/// Works out the edits that point the call `name` in `dir` at the folder `to`, which is relative to
+/// `top`. Returns `None` unless each edit can be undone exactly without storing a secret in the
+/// lock.
 pub fn links_for(
     files: &dyn Files,
     top: &RelPath,

@@ -11,8 +11,8 @@ use crate::model::generated::is_redirection;
 use crate::model::{Content, Diagnostic, Error, Files, RelPath, Result, Severity};
 use crate::vendoring::{Draft, recover};
 
-/// Removes the override files that the lock does not know, which vend wrote. Code that was added to
-/// a copy goes only with `force`. Gives the folders whose trees had either.
+/// Removes override files that vend wrote and that the lock no longer lists. Code that a user added
+/// to a copy is removed only with `force`. Returns the folders that had either kind of file.
 pub(super) fn remove_strays(
     draft: &mut Draft<'_>,
     dirs: &[RelPath],
@@ -120,8 +120,8 @@ pub(super) fn install(
     Ok(touched)
 }
 
-/// Takes the override files of format 2 out of a version, so that its calls can be linked anew. Does
-/// nothing, and gives false, if one of its calls could not be rewritten.
+/// Removes a version's override files from lock format 2, so that its calls can be rewritten to
+/// point at copies. Does nothing and returns false if one of the calls cannot be rewritten.
 pub(super) fn leave_format_2(draft: &mut Draft<'_>, dir: &RelPath) -> Result<bool> {
     let locked = &draft.lock.targets[dir];
     let copies = draft.lock.copies_of(dir, locked);
@@ -160,7 +160,8 @@ pub(super) fn leave_format_2(draft: &mut Draft<'_>, dir: &RelPath) -> Result<boo
     Ok(true)
 }
 
-/// A new copy may find files in its place that the lock does not know, such as after `git restore`.
+/// Fails if a new copy would overwrite files that the lock does not list, such as files that `git
+/// restore` brought back.
 pub(super) fn require_nothing_overwritten<'p>(
     draft: &Draft<'_>,
     dir: &RelPath,

@@ -17,7 +17,8 @@ pub struct Edits {
     pub locked: MemoryFiles,
     /// The vendored files as they are now, and the user's own files that the edit adds or changes.
     pub edited: MemoryFiles,
-    /// What each of those own files was before the edit. None if the edit adds it.
+    /// The content of each of the user's own files before the edit, or `None` for a file that the
+    /// edit adds.
     own_before: BTreeMap<RelPath, Option<Content>>,
 }
 
@@ -127,10 +128,11 @@ fn take_committed_modes(draft: &Draft<'_>, dir: &RelPath, locked: &mut MemoryFil
     Ok(())
 }
 
-/// The user's own files that the edit adds, changes or deletes, each with its content before.
+/// Finds the user's own files that the edit adds, changes or deletes, each with its earlier
+/// content.
 ///
-/// The edit is what is not committed. If there is no such edit, it may be one that `check` has just refused,
-/// so it is what the branch has changed, or else what the last commit has.
+/// The edit is normally the uncommitted change. If there is none, the user may be responding to a
+/// failed `check`, so the edit is taken from the branch's commits, or else from the last commit.
 fn own_edits(
     draft: &Draft<'_>,
     folder: &VersionFolder,
@@ -190,7 +192,8 @@ fn is_own_elsewhere(draft: &Draft<'_>, folder: &VersionFolder, name: &RelPath) -
         .any(|file| draft.files().is_file(&file) && draft.lock.owner(&file).is_none())
 }
 
-/// Git or an editor may have converted them, which is no edit.
+/// Converts an edited file back to the original's line endings. Git or an editor may have changed
+/// those, which is not a real edit.
 fn with_line_ends_of(original: Option<&Content>, name: &RelPath, edited: Content) -> Content {
     let (Some(Ok(old)), Ok(new)) = (
         original.map(|original| original.text(name)),
@@ -205,7 +208,7 @@ fn with_line_ends_of(original: Option<&Content>, name: &RelPath, edited: Content
     }
 }
 
-/// Says so if there is code that may be part of the edit, and is not in the patch.
+/// Warns about code that may be part of the user's edit, but that the patch does not include.
 fn left_out(
     draft: &Draft<'_>,
     folder: &VersionFolder,

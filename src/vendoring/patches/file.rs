@@ -13,7 +13,8 @@ use crate::syntax::hcl;
 
 const NO_FILE: &str = "/dev/null";
 
-/// The patch from one folder's files to another's. Fails unless it gives exactly those again.
+/// Writes the patch that turns one set of files into another. Fails unless applying the patch
+/// reproduces `after` exactly.
 pub fn print(reason: &str, before: &MemoryFiles, after: &MemoryFiles) -> Result<String> {
     let mut patch = format!("Subject: {}\n\n", inert(reason));
     for (name, change) in ChangeSet::between(&before.0, &after.0).iter() {
@@ -57,7 +58,7 @@ pub fn print(reason: &str, before: &MemoryFiles, after: &MemoryFiles) -> Result<
     Ok(patch)
 }
 
-/// None if the patch is none, or does not fit.
+/// Applies a patch. Returns `None` if the text is not a patch, or does not apply.
 pub fn apply(patch: &str, before: &MemoryFiles) -> Option<MemoryFiles> {
     let mut files = before.clone();
     for entry in PatchSet::parse(patch, ParseOptions::gitdiff()) {
@@ -93,8 +94,8 @@ pub fn apply(patch: &str, before: &MemoryFiles) -> Option<MemoryFiles> {
     Some(files)
 }
 
-/// The files with a patch, if they still look as they did before it. None also where they have it
-/// already, which the context of lines at the end of a file would not show.
+/// Applies a patch only if the files still look as they did before it. Returns `None` if the files
+/// already contain the change, which context lines alone cannot detect at the end of a file.
 pub fn apply_again(patch: &str, files: &MemoryFiles) -> Option<MemoryFiles> {
     for entry in PatchSet::parse(patch, ParseOptions::gitdiff()) {
         let entry = entry.ok()?;
@@ -115,8 +116,8 @@ pub fn apply_again(patch: &str, files: &MemoryFiles) -> Option<MemoryFiles> {
     apply(patch, files)
 }
 
-/// With any byte-order mark, since a patch must give the same bytes. A file that is not there has
-/// no lines.
+/// Returns a file's text including any byte order mark, because a patch must reproduce the same
+/// bytes. A missing file gives empty text.
 fn text_of<'a>(name: &RelPath, content: Option<&'a Content>) -> Result<&'a str> {
     let bytes = content.map_or(&[][..], |content| &content.bytes);
     match decode(name, bytes) {
@@ -136,7 +137,8 @@ pub struct Edit {
 }
 
 impl Edit {
-    /// `other` with this edit, or else the files in which the two conflict.
+    /// Merges this edit into `other` with a three-way merge. On failure, returns the files that
+    /// conflict.
     pub fn onto(&self, other: &MemoryFiles) -> Result<MemoryFiles, Vec<RelPath>> {
         let names: BTreeSet<&RelPath> = self.before.0.keys().chain(self.after.0.keys()).collect();
         let mut merged = other.clone();
@@ -199,8 +201,8 @@ impl Edit {
         }
     }
 
-    /// Whether this edit makes `old` again, where that did not fit the files before this one: it changes
-    /// one of the same lines, or lines that `old` conflicts with.
+    /// Whether this edit is a new attempt at the patch `old`, which no longer applies. That is
+    /// assumed if this edit changes one of the same lines, or the lines that `old` conflicts with.
     pub fn remakes(&self, old: &Edit) -> bool {
         let own = self.changed_lines();
         old.changed_lines().iter().any(|line| own.contains(line))
@@ -211,7 +213,7 @@ impl Edit {
                 .any(|name| self.meets_conflict(old, name) == Some(true))
     }
 
-    /// Those that are added or taken away, and hold a word.
+    /// Returns the lines that the edit adds or removes, ignoring lines with only punctuation.
     fn changed_lines(&self) -> BTreeSet<String> {
         let mut lines = BTreeSet::new();
         for name in self.before.0.keys().chain(self.after.0.keys()) {
@@ -250,7 +252,7 @@ fn text<'f>(files: &'f MemoryFiles, name: &RelPath) -> Option<&'f str> {
     decode(name, &files.0.get(name)?.bytes).ok()
 }
 
-/// Whether Terraform can read all that it could in `before`.
+/// Whether every Terraform file that parsed in `before` still parses in `after`.
 pub fn stays_valid(before: &MemoryFiles, after: &MemoryFiles) -> bool {
     after
         .0

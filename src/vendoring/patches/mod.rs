@@ -1,5 +1,8 @@
-//! Local changes to vendored code. A patched version is a patched version of the plain one, such as `1.2.0+p1`,
-//! and the two never change.
+//! Keeps local changes to vendored code as patches.
+//!
+//! Patching `1.2.0` creates a separate version, `1.2.0+p1`, which goes through the stages like any
+//! other version. Neither folder changes afterwards. Each later upstream version gets the patch
+//! too, until upstream includes the same change.
 
 pub mod edits;
 pub mod file;
@@ -46,7 +49,8 @@ impl VersionFolder {
             .or_default()
     }
 
-    /// A patched version is one folder with one entry in the lock.
+    /// Fails unless the version is a single folder with a single lock entry, which a patch
+    /// requires.
     pub fn require_one_target(&self, draft: &Draft<'_>) -> Result<()> {
         let Self {
             component,
@@ -75,7 +79,7 @@ pub struct NewPatchedVersion {
     pub version: Version,
     pub target: RelPath,
     pub files: usize,
-    /// The file of its last patch.
+    /// The file of the version's last patch.
     pub patch: RelPath,
 }
 
@@ -178,8 +182,9 @@ pub fn make(
     add_patched_version(draft, folder, &series)
 }
 
-/// Gives each of these folders that needs one a patched version. `fresh` are those that have just been
-/// vendored: a conflict in one of them stops the command, and in any other is a warning.
+/// Creates a patched version for each of these folders that needs one. `fresh` lists the folders
+/// that were just vendored. A conflict in one of those stops the command, and a conflict in any
+/// other gives a warning.
 pub fn follow(
     draft: &mut Draft<'_>,
     dirs: &[RelPath],
@@ -234,7 +239,8 @@ pub fn follow(
     Ok(patched_versions)
 }
 
-/// A patch holds one of the user's own files whole, so it cannot merge with a later version's own copy.
+/// Warns when a patch overwrites a later version's copy of one of the user's own files. The patch
+/// holds such a file whole, so it cannot be merged.
 fn warn_of_own_files_replaced(
     draft: &Draft<'_>,
     folder: &VersionFolder,
@@ -435,7 +441,7 @@ fn add_patched_version(
     })
 }
 
-/// Patched versions that a patch fits in the same way share its file.
+/// Writes a patch file. Patched versions to which the patch applies identically share one file.
 fn write_patch(
     draft: &mut Draft<'_>,
     component: &ComponentId,

@@ -13,7 +13,7 @@ pub struct Series {
     pub plain: MemoryFiles,
     /// The files after each patch that changes them.
     pub steps: Vec<(PatchId, MemoryFiles)>,
-    /// Those that the version has already.
+    /// The patches whose change upstream already includes in this version.
     pub absorbed: Vec<PatchId>,
     pub conflicts: Vec<Conflict>,
 }
@@ -63,7 +63,8 @@ impl Series {
     }
 }
 
-/// A patch as the newest patched version up to `version` has it, which is the least likely to conflict.
+/// Reads a patch from the newest patched version up to `version`, since that form of the patch is
+/// the least likely to conflict.
 fn nearest_edit(
     draft: &Draft<'_>,
     component: &ComponentId,
@@ -103,8 +104,9 @@ fn nearest_patched<'p>(
     nearest
 }
 
-/// Once upstream has taken a patch, the code is upstream's to change. So a later version gets the
-/// patch only where its lines are just as they were before it.
+/// Detects that upstream has undone a patch which it once included. After upstream takes a patch,
+/// upstream may change that code freely. A later version therefore gets the patch again only if the
+/// lines are exactly as they were before the patch.
 fn lacking_again(
     draft: &Draft<'_>,
     provenance: &Provenance,
@@ -130,7 +132,7 @@ pub fn apply(files: &dyn Files, step: &PatchFile, before: &MemoryFiles) -> Resul
     })
 }
 
-/// A patch file must be as the lock has it.
+/// Reads a patch file, and fails if it differs from the lock.
 fn read(files: &dyn Files, step: &PatchFile) -> Result<String> {
     let Some(content) = files.read(&step.file)? else {
         return unusable(step, "is missing").fail();

@@ -19,17 +19,17 @@ const MAX_READS: usize = 500;
 
 const AUTOINCLUDE_FILE: &str = "terragrunt.autoinclude.hcl";
 
-/// What all the files that are read for one unit share.
+/// The state that is shared while all the files of one Terragrunt unit are evaluated.
 pub struct UnitReading<'a> {
     pub files: &'a dyn Files,
     pub env: &'a ProjectEnv,
     pub unit: &'a RelPath,
     pub reads: RefCell<BTreeSet<RelPath>>,
-    /// Each path that was looked for.
+    /// Every path whose existence was checked, because creating that file could change the result.
     pub probes: RefCell<BTreeSet<RelPath>>,
     /// Why files that a function asked for could not be read.
     pub failures: RefCell<Vec<Diagnostic>>,
-    /// What a stack file hands to the unit, where that is one of its templates.
+    /// The `values` that a stack file passes to the unit, if the unit is one of its templates.
     pub values: Option<Value>,
     /// Each folder that a stack generates, with the template that it is a copy of. The innermost comes last.
     pub copies: Vec<(RelPath, RelPath)>,
@@ -65,7 +65,8 @@ impl<'a> UnitReading<'a> {
         }
     }
 
-    /// Where a path is in the project. A path inside a generated folder leads into its template.
+    /// Maps a path to the real file in the project. A path inside a generated folder maps to the
+    /// folder's template.
     pub fn in_project(&self, path: &RelPath) -> RelPath {
         let copied = self
             .copies
@@ -82,7 +83,7 @@ impl<'a> UnitReading<'a> {
         exists
     }
 
-    /// None if there is no such file.
+    /// Reads a file and records the read. Returns `None` if there is no such file.
     pub fn text(&self, path: &RelPath) -> Result<Option<String>> {
         if self.note_read(path)? {
             self.files.text(&self.in_project(path))
@@ -91,7 +92,8 @@ impl<'a> UnitReading<'a> {
         }
     }
 
-    /// Says whether the file is there.
+    /// Records that a file is read, and returns whether it exists. Fails if the unit reads too many
+    /// files.
     fn note_read(&self, path: &RelPath) -> Result<bool> {
         if !self.exists(path) {
             return Ok(false);
@@ -141,7 +143,8 @@ impl<'a> UnitReading<'a> {
         state
     }
 
-    /// Keeps an error to be reported, where an expression can only go on with an unknown value.
+    /// Saves an error to report later, in a place where the expression can only continue with an
+    /// unknown value.
     pub fn noting<T>(&self, result: Result<T>) -> Option<T> {
         result
             .map_err(|error| self.failures.borrow_mut().extend(error))
@@ -185,11 +188,11 @@ pub struct UnitConfig<'a> {
     pub includes: Vec<Layer>,
     /// The file that Terragrunt merges over a unit's own.
     pub autoinclude: Option<Layer>,
-    /// The includes that are not among those, each with why.
+    /// The includes that could not be read, each with the reason.
     pub missing: Vec<Diagnostic>,
 }
 
-/// Where an expression of one file is evaluated.
+/// The scope in which the expressions of one Terragrunt file are evaluated.
 #[derive(Clone, Copy)]
 pub struct FileScope<'a> {
     pub config: &'a UnitConfig<'a>,
@@ -197,7 +200,7 @@ pub struct FileScope<'a> {
 }
 
 impl<'a> UnitConfig<'a> {
-    /// None if there is no such file.
+    /// Loads a Terragrunt file with its includes, or returns `None` if there is no such file.
     pub fn load(reading: &'a UnitReading<'a>, file: &RelPath) -> Result<Option<Self>> {
         let Some(body) = reading.parse(file)? else {
             return Ok(None);
@@ -251,7 +254,7 @@ impl<'a> UnitConfig<'a> {
                 ),
             }
         }
-        // Those that were worked out so far knew nothing of the includes.
+        // The locals that were evaluated so far could not see the includes.
         config.own.locals = Locals::default();
         let beside = file.parent().join(AUTOINCLUDE_FILE);
         let autoinclude = if file.name() == UNIT_FILE {
@@ -271,12 +274,12 @@ impl<'a> UnitConfig<'a> {
         self.own.file.parent()
     }
 
-    /// A part that one file gives as a whole.
+    /// Returns a section from the file with the highest precedence that has it, without merging.
     pub fn strongest(&self, section: &str) -> Option<Value> {
         self.merged().find_map(|scope| scope.section(section))
     }
 
-    /// The files that count, from the strongest to the weakest.
+    /// Lists the files that are merged, from highest precedence to lowest.
     pub fn merged(&self) -> impl Iterator<Item = FileScope<'_>> {
         let included = self.includes.iter().rev().filter(|layer| layer.is_merged);
         self.autoinclude
@@ -302,7 +305,8 @@ impl<'a> FileScope<'a> {
             .find_map(|terraform| terraform.attribute("source"))
     }
 
-    /// One of the file's parts, which is written as a block or as an attribute.
+    /// Evaluates one section of the file, such as `inputs`. A section may be a block or an
+    /// attribute.
     pub fn section(&self, name: &str) -> Option<Value> {
         let body = &self.layer.body;
         match name {
@@ -335,7 +339,8 @@ impl<'a> FileScope<'a> {
         }
     }
 
-    /// None for a file in the unit's own folder, which no other unit is likely to read.
+    /// Returns the file's constant locals, which are cached. Returns `None` for a file in the
+    /// unit's own folder, since no other unit is likely to read that file.
     fn constant_locals(&self) -> Option<&'a Value> {
         let is_shared = self.layer.file.parent() != *self.config.reading.unit;
         is_shared.then(|| constant_locals(&self.layer.body))?
@@ -474,8 +479,9 @@ impl FileScope<'_> {
         whole(to).seen_from(&whole(from)).to_string()
     }
 
-    /// The folder of the include that a path function means: the file that calls it, else the only
-    /// or the named one.
+    /// Returns the folder of the included file that a function such as `get_parent_terragrunt_dir`
+    /// refers to. That is the calling file if it is an include, and otherwise the only include or
+    /// the one that is named.
     fn parent_dir(&self, label: Option<&str>) -> Option<RelPath> {
         let layer = match self.config.includes.as_slice() {
             _ if !self.is_own() => self.layer,
@@ -489,7 +495,7 @@ impl FileScope<'_> {
         Some(layer.file.parent())
     }
 
-    /// Looks no further up than the top of the repository.
+    /// Implements `find_in_parent_folders`. The search stops at the top of the repository.
     fn find_above(&self, name: Option<&str>) -> Option<Value> {
         let reading = self.config.reading;
         let top = self.top();
@@ -504,7 +510,8 @@ impl FileScope<'_> {
         None
     }
 
-    /// An include without a label is exposed without one.
+    /// Evaluates `include.NAME`. If the include has no label, its sections are exposed directly
+    /// under `include`.
     fn exposed(&self, name: &str) -> Option<Value> {
         let scope = |layer| FileScope {
             config: self.config,
@@ -531,8 +538,8 @@ impl FileScope<'_> {
     }
 }
 
-/// Locals are each file's own. Where several files have another section, how they merge is left
-/// unknown.
+/// Builds the map that `read_terragrunt_config` returns. Locals belong to each file. If several
+/// files define another section, the merged result is left unknown.
 fn sections(files: &[FileScope<'_>]) -> Value {
     Value::map(SECTIONS.iter().filter_map(|name| {
         let mut found = files.iter().filter_map(|file| file.section(name));

@@ -27,7 +27,7 @@ use crate::syntax::hcl::{Block, Expr, Form, functions};
 
 pub(super) use self::config::{FileScope, UnitConfig, UnitReading};
 pub const UNIT_FILE: &str = "terragrunt.hcl";
-/// In the order in which Terragrunt looks for them.
+/// The names of a unit's file, in the order in which Terragrunt looks for them.
 pub const UNIT_FILES: [&str; 2] = ["terragrunt.hcl.json", UNIT_FILE];
 /// The type of a unit's instance.
 pub const KIND: &str = "terragrunt";
@@ -40,26 +40,27 @@ pub static WRAPPER: Wrapper = Wrapper {
     ],
 };
 
-/// What a unit's files say together.
+/// A Terragrunt unit's configuration, with its includes merged.
 #[derive(Default)]
 pub struct TerragruntUnit {
     pub file: RelPath,
     pub call: Option<Call>,
-    /// Whether it is kept from being applied.
+    /// Whether the unit is skipped or excluded from applies.
     pub is_skipped: bool,
-    /// Its `remote_state`.
+    /// The backend from the unit's `remote_state`.
     pub backend: Option<BackendConfig>,
-    /// The file that `remote_state` writes its backend to. Without one, it hands the settings to
+    /// The file that `remote_state` generates. If there is none, Terragrunt passes the settings to
     /// `init`.
     backend_file: Option<RelPath>,
-    /// The generated files that give way to one of the same name in the code.
+    /// The generated files with `if_exists = "skip"`, which do not replace a file of the same name
+    /// in the code.
     yielding: Vec<RelPath>,
-    /// What it hands to `init` as `-backend-config`, or a backend that it generates in a way that
-    /// vend cannot follow.
+    /// A fingerprint of backend settings that vend cannot evaluate, such as `-backend-config`
+    /// arguments.
     pub unknown_backend: Option<String>,
-    /// The Terraform files that it generates, each under its path in the unit.
+    /// The Terraform files that the unit generates, each with its path.
     pub generated: Vec<(RelPath, Arc<Block>)>,
-    /// Its `terraform_binary`.
+    /// The unit's `terraform_binary`.
     pub program: Option<String>,
     pub footprint: UnitFootprint,
 }
@@ -68,9 +69,9 @@ pub struct TerragruntUnit {
 #[derive(Default)]
 pub struct UnitFootprint {
     pub reads: BTreeSet<RelPath>,
-    /// Each path that was looked for.
+    /// Every path whose existence was checked.
     pub probes: BTreeSet<RelPath>,
-    /// The includes that could not be read, each with why.
+    /// The includes that could not be read, each with the reason.
     pub missing: Vec<Diagnostic>,
 }
 
@@ -81,7 +82,7 @@ pub fn unit_file(files: &dyn Files, dir: &RelPath) -> Option<RelPath> {
         .find(|file| files.is_file(file))
 }
 
-/// None for a folder that is no unit.
+/// Reads the Terragrunt unit in a folder, or returns `None` if the folder has none.
 pub fn read(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Result<Option<TerragruntUnit>> {
     let Some(file) = unit_file(files, dir) else {
         return Ok(None);
@@ -203,7 +204,8 @@ fn backend_arguments(config: &UnitConfig<'_>) -> Option<String> {
     (!found.is_empty()).then(|| fingerprint("extra_arguments", &found.concat()))
 }
 
-/// Stands for text that may hold a secret, and differs when that does.
+/// Returns a placeholder for text that may hold a secret. The placeholder changes whenever the text
+/// does.
 fn fingerprint(what: &str, text: &str) -> String {
     format!("${{{what} {}}}", Digest::of(text).short())
 }
@@ -250,7 +252,7 @@ impl TerragruntUnit {
                 .any(|(file, _)| file.name() == generated.name())
     }
 
-    /// The backend in effect, where `as_run` are the files that Terraform finds.
+    /// Returns the backend that takes effect, given the files that Terraform sees in `as_run`.
     pub fn backend_with(&self, as_run: &Module) -> Option<BackendConfig> {
         match &self.backend_file {
             Some(file) if self.gives_way(file, as_run) => as_run.backend(),
@@ -274,8 +276,8 @@ impl TerragruntUnit {
         }
     }
 
-    /// A piece that is unknown stays an expression, which is just what it is in a string of the
-    /// generated file.
+    /// Parses the file that a `generate` block writes. An unknown piece of the text stays a `${…}`
+    /// expression, which is also valid inside a string of the generated file.
     fn generate_file(&mut self, dir: &RelPath, block: &Value) {
         let (Some(path), Some(contents)) = (self.path_of(dir, block), block.get("contents")) else {
             return;
@@ -382,7 +384,7 @@ pub fn dependencies(files: &dyn Files, env: &ProjectEnv, dir: &RelPath) -> Resul
         .collect())
 }
 
-/// The state that a unit with no backend keeps in Terragrunt's cache.
+/// Finds the state file that a unit with no backend keeps in `.terragrunt-cache`.
 pub fn cached_state(files: &dyn Files, unit: &RelPath) -> Option<RelPath> {
     let cached = files
         .walk(&unit.join(".terragrunt-cache"), &|dir| {
@@ -394,7 +396,8 @@ pub fn cached_state(files: &dyn Files, unit: &RelPath) -> Option<RelPath> {
         .find(|file| file.name() == "terraform.tfstate")
 }
 
-/// A unit runs in a cache, from where a relative path leads to no place that can be named.
+/// Works out a unit's state address. A unit runs inside Terragrunt's cache, so a local backend with
+/// a relative path has no stable address.
 pub fn state(
     env: &ProjectEnv,
     dir: &RelPath,
@@ -416,7 +419,7 @@ pub fn state(
     }
     match state? {
         State::Elsewhere { address, certainty } if is_local && address.starts_with('/') => {
-            // One in the repository is the same state in every clone.
+            // A state file inside the repository is the same state in every clone.
             let file = env.path(dir, &address);
             let is_in_repository = !env.prefix().join(file.as_str()).is_outside();
             Some(State::Elsewhere {
@@ -448,7 +451,7 @@ pub fn describe(
         arguments: &["render", "--json", "--non-interactive"],
         variables: Vec::new(),
     })?;
-    // The copy's paths stand for the project's.
+    // Paths in the scratch copy are mapped back to the project.
     let top = inputs.env.git_top.clone().unwrap_or_default();
     let text = printable(&printed).replace(&programs.absolute(&top), &inputs.env.absolute(&top));
     let Ok(rendered) = serde_json::from_str(&text) else {

@@ -16,10 +16,10 @@ const MAX_BLOCKS: usize = 10_000;
 /// The keys of `values` that are the unit's own version where its source names none.
 const VERSION_KEYS: [&str; 3] = ["version", "ref", "module_version"];
 
-/// A unit, or a stack from a remote source.
+/// A unit that a stack file generates, or an inner stack with a remote source.
 pub struct StackMember {
     pub call: Call,
-    /// Where it is generated.
+    /// The folder in which the member is generated.
     pub dir: RelPath,
     pub is_unit: bool,
 }
@@ -42,7 +42,7 @@ pub struct StackExpansion<'a> {
 #[derive(Clone)]
 struct Placed {
     dir: RelPath,
-    /// What the names of its units start with.
+    /// The prefix for the names of the units inside.
     prefix: String,
     values: Option<Value>,
     /// This folder and the generated ones around it, each with its template.
@@ -204,7 +204,8 @@ impl<'a> StackExpansion<'a> {
         Ok(())
     }
 
-    /// A catalog that Terragrunt fetches with `update_source_with_cas` has paths from its own folder.
+    /// Finds the local template that a `source` names. In a catalog that uses
+    /// `update_source_with_cas`, paths are relative to the catalog's own folder.
     fn find_template(&self, reading: &UnitReading<'_>, stack: &Placed, source: &str) -> RelPath {
         Some(reading.in_project(&self.env.path(&stack.dir, source)))
             .filter(|template| self.files.is_dir(template))
@@ -224,7 +225,7 @@ impl<'a> StackExpansion<'a> {
         }
     }
 
-    /// The source of a local template, as it is with these values.
+    /// Evaluates the `source` of a local unit template with the unit's values.
     fn template_call(&mut self, template: &RelPath, unit: &Placed) -> Result<Option<Call>> {
         let Some(file) = unit_file(self.files, template) else {
             return Ok(None);
@@ -242,7 +243,8 @@ impl<'a> StackExpansion<'a> {
     }
 }
 
-/// A version in `values` moves along with the source's, or stands in where the source has none.
+/// Handles a version in a unit's `values`. If the source has the same version, both move together.
+/// If the source has none, the value becomes the pin.
 fn take_values(call: &mut Call, values: &Value) {
     let Value::Map(entries) = values else { return };
     let literal = |value: &Value| -> Option<(String, Site)> {
