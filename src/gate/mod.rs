@@ -2,8 +2,8 @@
 //! Terragrunt when they confirm a reading.
 //!
 //! Each program runs in a [`Scratch`], which is a temporary copy of the project with the move
-//! applied. So a program can never change the user's files, and nothing is written to the project
-//! until the program has passed.
+//! applied. Files that the program writes in its working folder do not reach the project, and vend
+//! writes nothing until the program has passed. The copy is not a sandbox.
 //!
 //! Nothing here applies, or writes a state.
 

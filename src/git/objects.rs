@@ -108,7 +108,7 @@ impl Objects {
         Ok(database)
     }
 
-    /// None if the clone does not have the object.
+    /// Reads a git object, or returns `None` if the clone does not have it.
     fn read<T>(
         &self,
         id: Oid,
@@ -142,7 +142,7 @@ impl Objects {
         self.require(id, |bytes| Ok(Content::plain(bytes)))
     }
 
-    /// None if the clone has no such commit.
+    /// Reads a commit, or returns `None` if the clone has no such commit.
     pub fn commit(&self, id: Oid) -> Result<Option<CommitObject>> {
         let parse = |kind, bytes: &[u8]| match kind {
             ObjectType::Commit => CommitObject::parse(&printable(bytes))

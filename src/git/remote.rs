@@ -47,7 +47,7 @@ fn talk(env: &ProjectEnv, git: Git, arguments: &[&str], url: &str) -> Result<Str
 }
 
 impl Repo {
-    /// None if the repository has no remote.
+    /// Returns the repository's remote, or `None` if it has no remote.
     pub fn remote_if_any(&self) -> Result<Option<Remote<'_>>> {
         let Some(name) = self.remote_name()? else {
             return Ok(None);

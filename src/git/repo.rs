@@ -313,7 +313,7 @@ impl Repo {
         self.resolve(&format!("{revision}^{{commit}}"))
     }
 
-    /// None if the clone does not have the commit.
+    /// Reads a commit, or returns `None` if the clone does not have it.
     pub fn commit_if_present(&self, id: Oid) -> Result<Option<CommitObject>> {
         self.objects()?.commit(id)
     }

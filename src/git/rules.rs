@@ -71,7 +71,7 @@ impl<'r> RulePreview<'r> {
         RelPath::new(printed).seen_from(&self.repo.prefix)
     }
 
-    /// Those of the `files` and `dirs` that git would ignore.
+    /// Returns the paths among `files` and `dirs` that git would ignore.
     pub fn ignored(
         &self,
         files: &BTreeSet<RelPath>,

@@ -201,7 +201,7 @@ pub struct LandedMove {
 }
 
 impl LandedMove {
-    /// None for a step that runs nothing, or is not on the default branch.
+    /// Describes one step of a timeline as a move to apply. Returns `None` for a step that runs nothing, or is not on the default branch.
     pub fn of(component: &ComponentId, timeline: &Timeline, index: usize) -> Option<Self> {
         let step = &timeline.steps[index];
         let commit = step.commit.as_ref().filter(|commit| commit.has_landed)?;

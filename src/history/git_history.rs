@@ -116,7 +116,7 @@ pub struct Sighting {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TrailChange {
     pub position: Position,
-    /// None if the commit removed the instance.
+    /// The instance as the commit left it, or `None` if the commit removed the instance.
     pub sighting: Option<Sighting>,
 }
 

@@ -17,7 +17,7 @@ use crate::model::{Stage, Version};
 /// When a step was taken. Steps that have the same time sort in the order in which they happened.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct StepTime {
-    /// None for a starting pin whose date is unknown.
+    /// The time of the step, or `None` for a starting pin whose date is unknown.
     pub time: Option<Timestamp>,
     position: Position,
     within_commit: usize,
@@ -46,7 +46,7 @@ pub enum ApplyOutcome {
 pub struct Stay {
     pub version: Version,
     pub from: StepTime,
-    /// None if the stage is still on the version.
+    /// When the stage left the version, or `None` if the stage is still on the version.
     pub until: Option<StepTime>,
     pub arrival: Arrival,
     pub outcome: ApplyOutcome,

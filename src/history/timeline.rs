@@ -148,7 +148,7 @@ pub struct Timeline {
 #[derive(Clone, Debug)]
 pub struct ModuleSource {
     pub address: Arc<str>,
-    /// None if the source could not be evaluated.
+    /// The source as the stack wrote it, or `None` if the source could not be evaluated.
     written: Option<Arc<str>>,
 }
 
@@ -175,7 +175,7 @@ impl ModuleSource {
 #[derive(Clone, Debug)]
 pub struct Apply {
     pub receipt: Arc<Receipt>,
-    /// None if the receipt is for a version that the instance was not pinned to at the time.
+    /// The index of the step that was applied, or `None` if the receipt is for a version that the instance was not pinned to at the time.
     pub step: Option<usize>,
     /// Whether the apply succeeded with other code than its version has now. The next stage must
     /// not rely on such a receipt.

@@ -372,8 +372,10 @@ fn resource_differences(old: &Surface, new: &Surface) -> Vec<Difference> {
             "despite its `moved` blocks"
         } else if new.destroyed.iter().any(|outer| is_in(address, outer)) {
             "and Terraform destroys it, since its `removed` block lacks `destroy = false`"
-        } else {
+        } else if new.resources.contains_key(address) {
             "with no `moved` or `removed` block"
+        } else {
+            "with no `moved` or `removed` block, so Terraform would destroy it"
         };
         differs(
             DifferenceKind::ResourceRemoved,

@@ -46,7 +46,19 @@ impl MovedAddress {
             .any(|rest| rest.starts_with('.') || (rest.starts_with('[') && rest.contains("].")))
     }
 
-    /// The same block for a call of another name.
+    /// Returns the instance of `call` that both addresses lie in, such as `module.vpc["a"].`, if there is one.
+    pub fn prefix_within(&self, call: &str) -> Option<&str> {
+        let rest = self.from.strip_prefix(call)?;
+        let key = if rest.starts_with('.') {
+            0
+        } else {
+            rest.strip_prefix('[')?.find("].")? + 2
+        };
+        let prefix = &self.from[..=call.len() + key];
+        self.to.starts_with(prefix).then_some(prefix)
+    }
+
+    /// Returns the same block for a call with another name.
     pub fn for_other_call(&self, call: &str, other: &str) -> Self {
         let renamed = |address: &String| {
             address
@@ -58,6 +70,11 @@ impl MovedAddress {
             from: renamed(&self.from),
             to: renamed(&self.to),
         }
+    }
+
+    /// Whether Terraform reads the block as moving one instance, as in `a -> a[0]`, and not a whole resource or call.
+    pub fn moves_one_instance(&self) -> bool {
+        self.from.ends_with(']') || self.to.ends_with(']')
     }
 
     pub fn has_key(&self) -> bool {

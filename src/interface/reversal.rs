@@ -98,9 +98,17 @@ impl Reversal {
             .difference(&self.keyless)
             .filter(|link| !self.staying.iter().any(|block| block.from == link.from));
         missing
-            .map(|link| MovedAddress {
-                from: link.from.clone(),
-                to: follow(&link.to, &self.staying, true),
+            .map(|link| {
+                // A block for one instance does not clash with a block for the whole resource. Following such a
+                // block would make a cycle: `a[0] -> z` leads through `z -> a` back into `a`.
+                let rivals = self
+                    .staying
+                    .iter()
+                    .filter(|block| block.moves_one_instance() || !link.moves_one_instance());
+                MovedAddress {
+                    from: link.from.clone(),
+                    to: follow(&link.to, &Vec::from_iter(rivals.cloned()), true),
+                }
             })
             .collect()
     }
@@ -117,6 +125,33 @@ impl Reversal {
         })
         .collect()
     }
+}
+
+/// Adapts a block that a rollback wrote for the version `left`, so that it works for the version `taken`. `prefix` is as
+/// in [`Reversal::add_module`].
+///
+/// Say that prod went back from 3.0.0 with `b -> a`, and takes 2.0.1 before anyone has applied. The state still has `b`,
+/// so 2.0.1 needs the block too. The result is empty if `taken` has `b` again, since Terraform would refuse the block.
+pub fn carried(
+    block: &MovedAddress,
+    prefix: &str,
+    (left, taken): (&Surface, &Surface),
+) -> BTreeSet<MovedAddress> {
+    let mut between = Reversal::default();
+    between.add_module(prefix, true, left, taken);
+    let mut reversal = Reversal::default();
+    reversal.add_module(prefix, true, taken, taken);
+    let inner = unkeyed(block.from.strip_prefix(prefix).unwrap_or(&block.from));
+    let is_declared_again = taken.resources.iter().any(|(address, instances)| {
+        is_in(&inner, address) && left.resources.get(address) != Some(instances)
+    });
+    if !is_declared_again && between.links.iter().all(|link| link.from != block.from) {
+        reversal.links.insert(MovedAddress {
+            from: block.from.clone(),
+            to: follow(&block.to, &between.staying, false),
+        });
+    }
+    reversal.blocks()
 }
 
 /// Whether a new block moves something that the older version has. A module may also add a block for the sake of
@@ -185,6 +220,8 @@ mod tests {
             ("a", "b a>b", "t.b to t.a", "t.b to t.a"),
             ("a", "c a>b b>c", "t.b to t.a, t.c to t.b", "t.c to t.a"),
             ("a z>a", "b z>a a>b", "t.b to t.z", "t.b to t.a"),
+            ("a z>a", "a z>a a>a[0]", "t.a[0] to t.a", "t.a[0] to t.a"),
+            ("a z[0]>a", "a z[0]>a a>a[0]", "t.a[0] to t.z[0]", "t.a[0] to t.a"),
             ("a", "a z>a", "", ""),
             ("a", "a b x>b", "", ""),
             ("a b>a", "b a>b", "", "t.b to t.a"),
@@ -195,6 +232,29 @@ mod tests {
             assert_eq!(text(reversal.blocks()), blocks, "{newer}");
             reversal.leave_to_commands();
             assert_eq!(text(reversal.commands()), commands, "{newer}");
+        }
+    }
+
+    #[test]
+    fn a_block_is_carried_to_each_version_that_lacks_its_resource() {
+        for (left, to, taken, expected) in [
+            ("a", "a", "a x", "t.b to t.a"),
+            ("a", "a", "a z>a", "t.b to t.z"),
+            ("a z>a", "z", "a", "t.b to t.a"),
+            ("a", "a", "b a>b", ""),
+            ("a", "a", "c a>b b>c", ""),
+            ("a", "a", "a b", ""),
+        ] {
+            let block = MovedAddress {
+                from: "t.b".to_owned(),
+                to: format!("t.{to}"),
+            };
+            let blocks = carried(&block, "", (&module(left), &module(taken)));
+            assert_eq!(
+                blocks.iter().map(ToString::to_string).collect::<String>(),
+                expected,
+                "{taken}"
+            );
         }
     }
 }

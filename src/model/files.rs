@@ -319,7 +319,7 @@ pub enum PastCommit<'a> {
 
 /// Reads the project as earlier commits have it.
 pub trait Past: Sync {
-    /// None if there is no such commit.
+    /// Returns the project's files in a past commit, or `None` if there is no such commit.
     fn files_at(&self, commit: PastCommit<'_>) -> Result<Option<Box<dyn Files + '_>>>;
 
     /// The commits that changed a file or folder, newest first.

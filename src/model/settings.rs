@@ -24,7 +24,7 @@ pub struct StageSettings {
     /// Globs of the stack names or files that belong to this stage, whatever their variables say.
     #[serde(default)]
     pub stacks: Vec<String>,
-    /// False for a stage outside the order.
+    /// Whether the stage is in the order of stages. A stage with `false`, such as a sandbox, may take any version.
     #[serde(default = "yes")]
     pub ordered: bool,
     /// How long a version must stay in this stage before the next stage may take it.
@@ -132,7 +132,7 @@ impl Default for HistoryPages {
 }
 
 impl HistoryPages {
-    /// None if the pages are turned off.
+    /// Returns the folder of the history's pages, or `None` if the pages are turned off.
     pub fn dir(&self) -> Option<RelPath> {
         match self {
             Self::Switched(is_on) => is_on.then(|| RelPath::new("docs/version-history")),
@@ -221,12 +221,12 @@ impl RootSettings {
 pub struct DeclaredPin {
     /// The component's name, for use in commands.
     pub component: String,
-    /// A path with `{stage}`, and perhaps `{pipeline}` or `*`.
+    /// The file that holds the version in each stage. The path must contain `{stage}`, and may contain `{pipeline}` or `*`.
     pub file: String,
     /// A regular expression whose one group is the version.
     #[serde(rename = "match")]
     pub pattern: Option<String>,
-    /// Instead of `match`: a dotted key in YAML, JSON, HCL or tfvars.
+    /// The dotted key of the version in a YAML, JSON, HCL or tfvars file. Use this instead of `match`.
     pub key: Option<String>,
     /// The repository or registry where the component's versions are published.
     pub source: Option<String>,
@@ -313,7 +313,7 @@ pub enum ForgeKind {
 pub struct RemoteProject {
     /// The repository's git address.
     pub repository: String,
-    /// The project's folder, if it is not the top.
+    /// The project's folder, if the project is not at the top of that repository.
     #[serde(default)]
     pub path: RelPath,
 }

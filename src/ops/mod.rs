@@ -1,8 +1,11 @@
 //! The commands, apart from their flags and output. Each has a file or a folder here.
 //!
 //! A command takes a request, reads a snapshot of the project, and decides everything in memory. It
-//! then writes at most one change set, and returns a result for `cli` to print. So a command that
-//! fails has changed nothing, and a dry run does exactly the same work.
+//! then writes the change, and returns a result for `cli` to print. A dry run works out the same change,
+//! but skips the stage's gates and required plans.
+//!
+//! Most commands write one change set, so a failure changes nothing. `rollout`, `release` and `applied`
+//! also change git or the forge, and `init` writes CI files above the project separately.
 //!
 //! No command uses another, apart from `report` and `rollout`, which are built from others.
 

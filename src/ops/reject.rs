@@ -102,6 +102,9 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
                 .observer
                 .notice_all(still_pinned(&part.lockstep(None), &versions));
         }
+        project
+            .observer
+            .notice_all(still_allowed(&lockstep, &versions));
     }
     Ok(Outcome {
         component: id,
@@ -149,6 +152,31 @@ fn require_known(lockstep: &Lockstep<'_>, VersionRange { from, to }: &VersionRan
             .fail();
     }
     Ok(())
+}
+
+/// Warns of the patched versions of rejected versions. Those stay allowed, because a patch may be the fix.
+fn still_allowed(lockstep: &Lockstep<'_>, rejected: &[Version]) -> Vec<Diagnostic> {
+    let component = lockstep.component();
+    let is_left = |version: &&Version| {
+        rejected.contains(&version.before_patches())
+            && !rejected.contains(version)
+            && !lockstep.is_rejected(version)
+    };
+    let warning = |version: &Version| {
+        Diagnostic::warning(format!(
+            "{component} {version} is a version of its own, so stages may still take it"
+        ))
+        .hint(format!(
+            "if it has the same fault, run `{}`",
+            Suggestion::Reject(component, version)
+        ))
+    };
+    lockstep
+        .order
+        .versions()
+        .filter(is_left)
+        .map(warning)
+        .collect()
 }
 
 /// A warning for each stage that is still on a rejected version, since a rejection moves no pin.

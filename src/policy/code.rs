@@ -359,7 +359,7 @@ impl<'a> WholeCode<'a> {
     }
 }
 
-/// Those of `names` that can affect a run of the module in `dir`, which has the files `all`. A module in a
+/// Returns the files among `names` that can affect a run of the module in `dir`, which has the files `all`. A module in a
 /// subfolder counts by itself, and only if something calls it.
 fn of_module<'n>(
     files: &dyn Files,

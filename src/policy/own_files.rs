@@ -42,7 +42,7 @@ pub fn list(
     Ok(found)
 }
 
-/// The same for a folder that is called as a module, into which Atmos generates nothing.
+/// Lists the user's own files in a folder that is called as a module. Atmos generates nothing in such a folder.
 pub fn list_of_called(
     git: &dyn IgnoreRules,
     files: &dyn Files,
@@ -60,7 +60,7 @@ pub fn is_setup(name: &RelPath) -> bool {
     is_git_rules(name) || name.name() == PROVIDER_LOCK || COMPONENT_MANIFESTS.contains(&name.name())
 }
 
-/// Those of the files `names` in the folder `dir` that a run may depend on.
+/// Returns the files among `names`, in the folder `dir`, that a run may depend on.
 ///
 /// Documents, hidden files, examples, tests and any file that `is_aside` picks count only if the code calls
 /// their folder or names them in a path. So an edit to `README.md` changes no version, unless the code reads

@@ -39,7 +39,7 @@ impl PlanLimits {
         }
         if plan.destroys() && self.allow_destroy {
             return Some(
-                Diagnostic::warning(format!("{id} destroys resources, as allowed"))
+                Diagnostic::warning(format!("the next apply of {id} destroys resources"))
                     .details(plan.destruction()),
             );
         }

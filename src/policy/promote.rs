@@ -65,7 +65,7 @@ impl<'a> Lockstep<'a> {
         Ok(decision)
     }
 
-    /// Those of the selected instances that go up to `version`.
+    /// Returns the selected instances that move up to `version`.
     fn movers<'s>(
         &self,
         request: MoveRequest<'_>,

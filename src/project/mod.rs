@@ -3,9 +3,9 @@
 //! A command opens the [`Project`], takes a [`Snapshot`] of it, and asks the snapshot for a
 //! [`Component`]. The component gives the `Lockstep` that decides what may move.
 //!
-//! Two things always hold. A project stays locked against other vend commands for as long as it is
-//! open. Anything that could not be read is carried along with the snapshot, and each accessor
-//! fails if the missing part could change its answer.
+//! An open project is locked against commands that write. Anything that could not be read is carried
+//! along with the snapshot. `Snapshot::component` and the `require_*` methods fail if the missing part
+//! could change their answer, and the other accessors leave that check to the caller.
 
 mod applied;
 mod applied_code;
@@ -66,7 +66,7 @@ pub struct Project<'a> {
     pub settings: Settings,
     pub pipeline: Pipeline,
     pub atmos: Config,
-    /// The time at which the command began. Every record of the command gets this time.
+    /// The time at which the command began. Records get this time, unless a move's options set another.
     pub now: Timestamp,
     /// The name under which the project's history is cached. This is the project's folder, or the
     /// URL of its origin for a throwaway clone.

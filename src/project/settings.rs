@@ -30,7 +30,8 @@ pub struct Settings {
     #[serde(deserialize_with = "stages")]
     #[schemars(with = "Vec<TextOrMap<StageSettings>>", length(min = 1))]
     pub stages: Vec<StageSettings>,
-    /// Whether a stage must take every version that the previous stage passed. This is the default.
+    /// Which versions a stage must take. By default it takes every version that the previous stage passed, in order. With
+    /// `previous-stage` it may skip to any of those versions.
     pub lockstep: LockstepMode,
     /// Which of the modules that a version calls are copied into it; `fixed` by default.
     pub nested_modules: NestedModules,

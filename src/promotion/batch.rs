@@ -17,6 +17,7 @@ use crate::model::generated::is_rollback_file;
 use crate::model::{
     ChangeSet, Diagnostic, Error, Files, InstanceId, RelPath, Result, Stage, Version,
 };
+use crate::policy::callers::way_back;
 use crate::policy::destination::{Inspector, understated};
 use crate::policy::plans::PlanLimits;
 use crate::policy::{Decision, Direction, InstanceMove};
@@ -268,8 +269,8 @@ pub(super) struct ComponentMove<'a> {
     fingerprints: BTreeMap<Version, Fingerprint>,
 }
 
-/// Returns the `vend promote` command to suggest after this move, or `None` if that promotion could
-/// not edit its pins.
+/// Returns the `vend promote` command to suggest after this move, or `None` if there is no next
+/// promotion, the move spans several pipelines, or the next stage's pins cannot be edited.
 fn next_command(component: &Component<'_>, stage: &Stage, decision: &Decision) -> Option<String> {
     let mut parts = component.by_pipeline();
     let moving: BTreeSet<&InstanceId> = decision.moves.iter().map(|each| &each.id).collect();
@@ -481,12 +482,14 @@ impl<'a> ComponentMove<'a> {
         }
         verify::require_editable(snapshot, &edits, options.force)?;
         for pair in &mut pairs {
-            if direction == Direction::Rollback
-                && made
-                    .edits
-                    .iter()
-                    .any(|edit| is_rollback_file(edit.file.name()))
-            {
+            // Another stage's rollback may have written the blocks already.
+            let has_reverse_blocks = |old: &&Instance| {
+                after
+                    .get(&old.id)
+                    .and_then(|new| way_back::file_of(new, made.callers.get(&old.id)))
+                    .is_some_and(|file| changes.over(snapshot.files).is_file(&file))
+            };
+            if direction == Direction::Rollback && pair.instances.iter().any(has_reverse_blocks) {
                 pair.note_reverse_blocks();
             }
             let Some(mut comparison) =

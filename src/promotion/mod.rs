@@ -2,7 +2,7 @@
 //!
 //! A command makes a [`Mover`] for one stage, and a [`MoveSpec`] for each component.
 //! [`Mover::plan`] asks the lockstep rules, edits the pins in memory, resolves the stacks again to
-//! verify the edits, and returns a [`Batch`]. [`Batch::commit`] then runs the [`gates`] and writes
+//! verify the edits, and returns a [`Batch`]. [`Batch::commit`] then runs the [`gates`] of a promotion, and writes
 //! the change.
 //!
 //! Nothing is written until every check has passed. A change is refused unless exactly the selected

@@ -17,9 +17,8 @@ pub enum DoubtScope {
 
 /// A stack, or a folder that may hold stacks, that vend could not read completely.
 ///
-/// A doubt stops only the commands that it could affect. For example, a stack file with a syntax
-/// error blocks the promotion of the components that the file mentions, because their instances in
-/// that stack would be left behind.
+/// A doubt stops only the commands that it could affect. For example, a Terraform root that cannot be read
+/// blocks only the components that its files mention. A broken Atmos stack file blocks every component.
 #[derive(Clone)]
 pub struct Doubt {
     pub stack_path: RelPath,

@@ -72,7 +72,7 @@ const TOOLS: &[&dyn Tool] = &[
     &declared::DeclaredPins,
 ];
 
-/// Whether Atmos runs the instance. Use this only to choose the wording of a message. Every other
+/// Whether Atmos runs the instance. Use this only for wording, and for naming components. Every other
 /// difference between tools belongs in [`Tool`].
 pub fn is_run_by_atmos(instance: &Instance) -> bool {
     instance.is_run_by(&atmos::Atmos)

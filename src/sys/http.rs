@@ -138,7 +138,7 @@ impl Response {
             .filter(|next| next.origin() == self.url.origin())
     }
 
-    /// The wait that the server asks for, if it does.
+    /// Returns the delay that the server asks for, from `Retry-After` or from the time at which its rate limit resets.
     fn wait(&self) -> Option<Duration> {
         let number = |name| self.header(name)?.trim().parse::<u64>().ok();
         if let Some(seconds) = number("retry-after") {

@@ -31,6 +31,14 @@ impl Built<'_> {
             .collect()
     }
 
+    pub fn replace_contents(&mut self, files: MemoryFiles) {
+        self.files = files
+            .0
+            .into_iter()
+            .map(|(name, content)| (name, BuiltFile { content, rank: 0 }))
+            .collect();
+    }
+
     /// Returns the entry that the lock would have for this target.
     pub fn locked(&self) -> LockedTarget {
         let files = self

@@ -1,5 +1,5 @@
 //! Compares a fetched target with the lock and the disk, file by file, and decides what to write.
-//! The files of a locked version never change, and a user's edit is never lost.
+//! It refuses to change a locked version or to overwrite a user's edit, unless the command asks for that.
 
 use std::collections::BTreeSet;
 

@@ -5,8 +5,9 @@
 //! copies in the modules that versions call, and `committing` makes sure that git keeps every file.
 //! Each step adds to a [`Draft`].
 //!
-//! The result is a change set, and nothing in this module writes to disk. The files of a locked
-//! version never change, and a user's edit is never overwritten without `--force`.
+//! The result is a change set, and nothing in this module writes to disk. A locked version's files change
+//! only with `--force`, or with `--refresh` for a branch, and only if `policy::retention` allows that. A
+//! user's edit is overwritten only with `--force`.
 
 pub mod build;
 pub mod carry;

@@ -7,7 +7,7 @@ use indexmap::IndexSet;
 use super::Draft;
 use crate::fetch::{Request, Shape, Want};
 use crate::git::Repo;
-use crate::manifest::lock::{LockedModule, LockedSource};
+use crate::manifest::lock::{Conflicts, Lock, LockedModule, LockedSource};
 use crate::manifest::target::Part;
 use crate::model::files::{MemoryFiles, Past, PastCommit};
 use crate::model::{Diagnostic, Digest, Error, Files, RelPath, Result};
@@ -173,6 +173,38 @@ pub fn target(draft: &Draft<'_>, dir: &RelPath) -> Result<MemoryFiles> {
         found: MemoryFiles::default(),
     };
     Ok(all(draft, vec![wanted])?.swap_remove(0))
+}
+
+/// Recovers a pruned version from the last commit that had it. The lock keeps only one digest for a pruned version, so
+/// the list of its files comes from that commit's lock. Returns `None` if no commit of this clone has those files.
+pub fn pruned(draft: &Draft<'_>, dir: &RelPath) -> Result<Option<MemoryFiles>> {
+    let project = draft.snapshot.project;
+    let (Some(pruned), Some(repo)) = (draft.lock.pruned.get(dir), project.repo()) else {
+        return Ok(None);
+    };
+    for commit in project.changes_to(dir)? {
+        let Ok(Some(files)) = project.files_at(PastCommit::At(&commit)) else {
+            continue;
+        };
+        let Ok(lock) = Lock::load(&*files, Conflicts::Refuse) else {
+            continue;
+        };
+        let Some(locked) = lock.targets.get(dir) else {
+            continue;
+        };
+        let executables = repo.executables(&commit, dir)?;
+        let mut found = MemoryFiles::default();
+        for name in locked.files.keys() {
+            if let Some(mut content) = lock.read_published(&*files, &dir.join(name.as_str()))? {
+                content.executable = executables.contains(name);
+                found.0.insert(name.clone(), content);
+            }
+        }
+        if Digest::of_tree(&found.digests()) == pruned.digest {
+            return Ok(Some(found));
+        }
+    }
+    Ok(None)
 }
 
 /// Recovers the files of some nested modules, from any version's copy or from the original folder.

@@ -18,7 +18,7 @@ use crate::vendoring::upstream::tags_of_commits;
 pub struct LockedPin {
     pub component: ComponentId,
     pub version: Version,
-    /// Its commit or digest.
+    /// The commit or digest that the version was locked to.
     pub revision: String,
 }
 

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::build::{self, Built, BuiltFile};
+use super::build::{self, Built};
 use super::install::{self, Installer};
+use super::recover;
 use super::working_folder::{self, WorkingFolder};
 use super::{
     Action, Draft, Job, Locking, Options, Pulled, PulledFolder, carry, jobs, patches, versions,
 };
 use crate::manifest::lock::{LOCK_FILE, Lock, LockedTarget};
 use crate::manifest::target::Target;
+use crate::model::files::MemoryFiles;
 use crate::model::files::has_conflict_markers;
 use crate::model::{Diagnostic, Error, RelPath, Result, Suggestion, VersionArg};
 use crate::project::Snapshot;
@@ -154,7 +156,13 @@ fn install_stale(
     }
     let mut built = build::all(snapshot, options.locking, &targets, &outputs)?;
     jobs::settle(&mut built, &mut draft.lock, jobs);
-    Error::collect(built.iter_mut().map(|built| apply_patches(snapshot, built)))?;
+    Error::collect(built.iter_mut().map(|built| {
+        match recover_pruned(draft, &installer, built.target)? {
+            Some(files) => built.replace_contents(files),
+            None => apply_patches(snapshot, built)?,
+        }
+        Ok(())
+    }))?;
     let installed: Vec<_> = built
         .par_iter()
         .map(|built| installer.install(built, &draft.lock))
@@ -170,6 +178,20 @@ fn install_stale(
         actions.insert(target.path.clone(), installed.action);
     }
     Ok(actions)
+}
+
+/// Gets a pruned version of a local source from git, because the source folder holds today's code.
+fn recover_pruned(
+    draft: &Draft<'_>,
+    installer: &Installer<'_>,
+    target: &Target,
+) -> Result<Option<MemoryFiles>> {
+    let is_local = target.parts.iter().any(|part| part.source.is_local());
+    if is_local && draft.lock.pruned.contains_key(&target.path) && !installer.may_replace(target)? {
+        recover::pruned(draft, &target.path)
+    } else {
+        Ok(None)
+    }
 }
 
 /// Rebuilds a patched version, by applying its patch files to the plain version that was fetched.
@@ -189,11 +211,7 @@ fn apply_patches(snapshot: &Snapshot<'_>, built: &mut Built<'_>) -> Result<()> {
     for patch in &patched.patches {
         files = patches::series::apply(snapshot.files, patch, &files)?;
     }
-    built.files = files
-        .0
-        .into_iter()
-        .map(|(name, content)| (name, BuiltFile { content, rank: 0 }))
-        .collect();
+    built.replace_contents(files);
     Ok(())
 }
 

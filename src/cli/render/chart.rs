@@ -74,8 +74,7 @@ impl Scale {
         Self { places, now }
     }
 
-    /// The horizontal position of a moment. Anything before the first change that is shown is at
-    /// the left edge.
+    /// Returns the position, in percent, of the last shown change at or before a step. Earlier steps are at the left edge.
     fn of_moment(&self, moment: StepTime) -> f64 {
         let last = self.places.iter().rfind(|(known, _)| *known <= moment);
         last.map_or(0.0, |(_, place)| *place)
@@ -134,7 +133,7 @@ fn share(start: Timestamp, time: Timestamp, end: Timestamp) -> Option<f64> {
 }
 
 impl Chart {
-    /// None if no version was ever pinned. `order` has today's stages.
+    /// Lays out the chart of one component, or returns `None` if no version was ever pinned. `order` has today's stages.
     pub fn new(journey: &Journey, order: &[Stage], now: Timestamp) -> Option<Self> {
         let stays = journey.values().flatten();
         let all: BTreeSet<StepTime> = stays

@@ -44,7 +44,7 @@ struct ComponentView {
     name: String,
     /// False for a component that no stack uses any more, and that only the history has.
     is_in_use: bool,
-    /// None where a stage does not have the component.
+    /// One cell for each stage. A cell is `None` if the stage does not have the component.
     cells: Vec<Option<StageView>>,
     chart: Option<Chart>,
     steps: Vec<StepView>,

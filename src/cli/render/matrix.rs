@@ -100,7 +100,7 @@ fn write_other_states(components: &[&Standing], page: &mut Page) {
                 page.line(
                     DIM,
                     format!(
-                        "{} in {} also {}.",
+                        "{} in {} {}.",
                         component.title(),
                         stage.stage,
                         others.join(", and ")

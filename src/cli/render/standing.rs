@@ -50,7 +50,7 @@ pub fn pins(stage: &StageStanding) -> String {
 pub struct Note {
     /// A word or two, for the stage's cell in a table.
     pub label: String,
-    /// The same as a phrase, for a line below the table.
+    /// The state as a full phrase, for a line below the table.
     pub explanation: String,
 }
 

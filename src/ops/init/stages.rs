@@ -72,7 +72,7 @@ enum WordPosition {
 struct Mention<'a> {
     folder: RelPath,
     position: WordPosition,
-    /// The name without the word.
+    /// The name with a space in place of the stage's word. Names with the same `rest` are siblings.
     rest: String,
     word: &'a str,
     stage: Stage,

@@ -13,7 +13,7 @@ use crate::promotion::{PreparedMove, describe};
 #[derive(Serialize)]
 pub struct Proposed {
     pub rollbacks: Vec<PreparedMove>,
-    /// None if nothing moves.
+    /// The address of the rollback's pull request, or `None` if nothing moves.
     pub pull_request: Option<String>,
 }
 

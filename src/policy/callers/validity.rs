@@ -127,7 +127,16 @@ impl InputCheck<'_> {
         let is_new = |name: &&String| {
             !self.old.inputs.contains_key(*name) && self.new.inputs.contains_key(*name)
         };
-        let dropped = list(before.inputs.keys().filter(is_dropped));
+        let is_renamed = |name: &&String| {
+            let mut set = now.inputs.keys().filter(is_new);
+            set.any(|new| now.value_of(new) == before.value_of(name))
+        };
+        let dropped = list(
+            before
+                .inputs
+                .keys()
+                .filter(|name| is_dropped(name) && !is_renamed(name)),
+        );
         let unset = list(
             theirs
                 .inputs

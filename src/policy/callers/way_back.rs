@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use crate::history::Timeline;
 use crate::interface::MovedAddress;
 use crate::interface::Surface;
-use crate::interface::reversal::Reversal;
+use crate::interface::reversal::{self, Reversal};
 use crate::model::generated::rollback_file;
 use crate::model::text::shell_word;
 use crate::model::{Diagnostic, Files, RelPath, Result};
@@ -38,6 +39,42 @@ pub fn blocks_in(files: &dyn Files, file: &RelPath) -> Result<BTreeSet<MovedAddr
         .flat_map(|body| body.blocks("moved"))
         .filter_map(MovedAddress::of_block)
         .collect())
+}
+
+/// Whether the instance has gone back to an older version, and no receipt shows an apply since then. Its state may
+/// then still have the newer version's addresses.
+pub fn may_be_unapplied(timeline: &Timeline, order: &Order) -> bool {
+    let down = timeline.moves().enumerate().filter(|(_, (left, step))| {
+        left.version()
+            .zip(step.to.version())
+            .is_some_and(|(left, taken)| order.is_newer(left, taken))
+    });
+    down.last().is_some_and(|(down, _)| {
+        !timeline
+            .applies
+            .iter()
+            .any(|apply| apply.receipt.is_success() && apply.step >= Some(down))
+    })
+}
+
+/// Adapts the blocks of an earlier rollback to an instance's next move. `surfaces` are the interfaces of the version
+/// that the instance leaves and of the version that it takes.
+pub fn carried(
+    instance: &Instance,
+    blocks: &BTreeSet<MovedAddress>,
+    surfaces: (&Surface, &Surface),
+) -> BTreeSet<MovedAddress> {
+    let call = instance.module_address();
+    let adapt = |block: &MovedAddress| {
+        let prefix = match &call {
+            Some(call) => block.prefix_within(call)?,
+            None => "",
+        };
+        // Only the caller changes one key into another, and a promotion repeats that change.
+        (!block.from.ends_with(']') || !block.to.ends_with(']'))
+            .then(|| reversal::carried(block, prefix, surfaces))
+    };
+    blocks.iter().filter_map(adapt).flatten().collect()
 }
 
 /// An instance on the older version, among the `stacks` as they are after the move.

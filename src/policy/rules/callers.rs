@@ -200,7 +200,8 @@ fn of_move(
             lacking_blocks(files, &descent, (check.new, check.old))?
         }
         None => Vec::from_iter(
-            blocks_left(files, instance, after).filter(|_| check.old.moved != check.new.moved),
+            blocks_left(files, instance, after, (check.old, check.new))
+                .filter(|_| check.old.moved != check.new.moved),
         ),
     };
     findings.extend(
@@ -271,9 +272,20 @@ fn lacking_blocks(
     Ok(problems)
 }
 
-fn blocks_left(files: &dyn Files, instance: &Instance, caller: &Caller) -> Option<Diagnostic> {
+/// Warns of a move up that keeps blocks of a rollback which do not suit the new version.
+fn blocks_left(
+    files: &dyn Files,
+    instance: &Instance,
+    caller: &Caller,
+    surfaces: (&Surface, &Surface),
+) -> Option<Diagnostic> {
     let file = way_back::file_of(instance, Some(caller))
         .filter(|file| files.is_file(file) && file.parent() == *instance.stack_path())?;
+    if way_back::blocks_in(files, &file)
+        .is_ok_and(|written| way_back::carried(instance, &written, surfaces) == written)
+    {
+        return None;
+    }
     let message = format!(
         "{} moves up, and still has the `moved` blocks of its last rollback",
         instance.id

@@ -27,7 +27,7 @@ pub(super) fn changed(facts: &Facts<'_>) -> Vec<Finding> {
 struct TagPin<'a> {
     address: &'a String,
     version: &'a Version,
-    /// None if the address cannot be evaluated.
+    /// The source to ask about the tag, or `None` if the address cannot be evaluated.
     source: Option<Source>,
 }
 

@@ -66,8 +66,8 @@ struct Moving<'a> {
     pub instance: &'a Instance,
     pub pair: &'a VersionPair<'a>,
     pub caller: Option<&'a Caller>,
-    /// The earlier commits to learn edits from. A promotion uses those of other stacks, nearest
-    /// stage first. A rollback uses the instance's own.
+    /// The earlier commits to learn edits from. A promotion uses those of earlier stages,
+    /// nearest first, and then those of its own stage. A rollback uses the instance's own.
     pub takings: &'a [Taking],
 }
 

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{CallerChanges, CallerEdit, Moving};
-use crate::history::Timeline;
+
 use crate::interface::MovedAddress;
 use crate::interface::reversal::follow;
 use crate::model::text::list;
-use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result};
+use crate::model::{ChangeSet, Diagnostic, Files, InstanceId, RelPath, Result};
 use crate::policy::callers::way_back;
 use crate::policy::callers::way_back::Descent;
 use crate::policy::{Direction, Order};
@@ -18,7 +18,7 @@ use crate::stacks::caller::CallerForm;
 use crate::stacks::caller_edits::{appended, without_moved_block};
 
 const HEADER: &str = "# `vend rollback` wrote these blocks, so that the older version keeps the \
-                      resources which a\n# newer version had moved. The next promotion removes \
+                      resources which a\n# newer version had moved. A later promotion removes \
                       them.\n";
 
 struct BlockWriter<'a> {
@@ -47,28 +47,25 @@ pub(super) fn make(
         after,
         order,
     };
-    // The folders in which a stack that stays may not have applied its rollback yet.
-    let is_still_down = |timeline: &&Timeline| {
-        let last = timeline
-            .moves()
-            .last()
-            .and_then(|(left, step)| left.version().zip(step.to.version()));
-        last.is_some_and(|(left, taken)| writer.order.is_newer(left, taken))
-            && after
-                .get(&timeline.id)
-                .is_some_and(|now| now.version.as_ref() == timeline.now().version())
-    };
-    let in_use: BTreeSet<&RelPath> = component
-        .ledger()
-        .timelines
+    // The instances that may not have applied their last rollback yet, and the folders that they will run from.
+    let timelines = component.ledger().timelines.iter();
+    let unapplied: BTreeSet<&InstanceId> = timelines
+        .filter(|timeline| way_back::may_be_unapplied(timeline, &writer.order))
+        .map(|timeline| &timeline.id)
+        .collect();
+    let in_use: BTreeSet<&RelPath> = unapplied
         .iter()
-        .filter(is_still_down)
-        .filter_map(|timeline| after.get(&timeline.id)?.dir())
+        .filter_map(|id| after.get(id)?.dir())
         .collect();
     for each in moving {
+        let needed = if unapplied.contains(&each.instance.id) {
+            writer.carry_reverse_blocks(each)?
+        } else {
+            BTreeSet::new()
+        };
         match mover.direction {
             Direction::Promote => {
-                writer.remove_reverse_blocks(each, &in_use)?;
+                writer.remove_reverse_blocks(each, &in_use, &needed)?;
                 writer.repeat_blocks(each)?;
             }
             Direction::Rollback => writer.reverse_blocks(each)?,
@@ -122,10 +119,43 @@ impl BlockWriter<'_> {
         )
     }
 
+    /// Returns the blocks of an earlier rollback that the instance's new version needs too. If those blocks live in the
+    /// version folder, as they do with Atmos, they are also copied into the new folder.
+    fn carry_reverse_blocks(&mut self, each: &Moving<'_>) -> Result<BTreeSet<MovedAddress>> {
+        let moved = self.after.get(&each.instance.id);
+        let (Some(old), Some(new)) = (
+            way_back::file_of(each.instance, each.caller),
+            moved.and_then(|instance| way_back::file_of(instance, each.caller)),
+        ) else {
+            return Ok(BTreeSet::new());
+        };
+        let written = way_back::blocks_in(self.files, &old)?;
+        let Some(surfaces) = each.pair.surfaces() else {
+            self.outcome.problems.extend((!written.is_empty()).then(|| {
+                Diagnostic::warning(format!(
+                    "{} may not have applied its last rollback, and vend cannot tell whether {} needs that rollback's `moved` blocks",
+                    each.instance.id, each.pair.to
+                ))
+                .at(&old)
+                .hint("apply the rollback before this move, or read the plan before you apply")
+            }));
+            return Ok(BTreeSet::new());
+        };
+        let needed = way_back::carried(each.instance, &written, surfaces);
+        if new != old {
+            for block in &needed {
+                self.add(each, &new, HEADER, block)?;
+            }
+        }
+        Ok(needed)
+    }
+
+    /// Removes the blocks of the last rollback, apart from those that are still `needed` in the same file.
     fn remove_reverse_blocks(
         &mut self,
         each: &Moving<'_>,
         in_use: &BTreeSet<&RelPath>,
+        needed: &BTreeSet<MovedAddress>,
     ) -> Result<()> {
         let Some(file) = way_back::file_of(each.instance, each.caller)
             .filter(|file| self.changes.over(self.files).is_file(file))
@@ -142,16 +172,30 @@ impl BlockWriter<'_> {
         } else {
             in_use.contains(&file.parent())
         };
-        if is_needed {
-            Ok(())
-        } else {
-            self.write(
-                each,
-                &file,
-                "",
-                "the `moved` blocks of the last rollback are removed".to_owned(),
-            )
+        if is_needed
+            || (stays_beside
+                && !needed.is_empty()
+                && *needed == way_back::blocks_in(self.files, &file)?)
+        {
+            return Ok(());
         }
+        self.write(
+            each,
+            &file,
+            "",
+            if needed.is_empty() {
+                "the `moved` blocks of the last rollback are removed".to_owned()
+            } else {
+                format!(
+                    "the `moved` blocks of the last rollback now suit {}",
+                    each.pair.to
+                )
+            },
+        )?;
+        for block in needed.iter().filter(|_| stays_beside) {
+            self.add(each, &file, HEADER, block)?;
+        }
+        Ok(())
     }
 
     /// Adds the blocks that an earlier stack added for the same call. The keys of instances differ between stacks.

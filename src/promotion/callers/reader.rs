@@ -1,4 +1,5 @@
-//! Reads callers for all the components of one batch, so that each stack is resolved only once.
+//! Reads callers for all the components of one batch, so that each stack is resolved once for each tree. The edited
+//! tree is read again after each component that edits its callers.
 //!
 //! Reading one Atmos instance's inputs means resolving its whole stack. A batch that did this for each of its
 //! components would take time in proportion to the square of their number.
@@ -56,16 +57,19 @@ impl<'a> CallerReader<'a> {
         let (asked, callers) = known.entry(tree).or_default();
         let mut unread = Vec::new();
         for instance in instances {
-            if asked.insert(instance.id.clone()) {
+            // A neighbour that was not found is looked for again, because it may have been in another file then.
+            if asked.insert(instance.id.clone()) && !callers.contains_key(&instance.id) {
                 unread.push(*instance);
                 let others = self
                     .neighbours
                     .get(instance.stack_path())
                     .into_iter()
                     .flatten();
-                unread.extend(others.filter(|other| asked.insert(other.id.clone())));
+                unread.extend(others.filter(|other| !asked.contains(&other.id)));
             }
         }
+        unread.sort_by(|a, b| a.id.cmp(&b.id));
+        unread.dedup_by(|a, b| a.id == b.id);
         callers.extend(stacks::callers(
             self.snapshot.project.inputs(files),
             &unread,

@@ -19,7 +19,7 @@ use crate::stacks::caller::Callers;
 /// How many stacks of each stage a promotion learns from. One stack may not set an input that the others set.
 const STACKS_PER_STAGE: usize = 3;
 
-/// For each instance of a move, the earlier commits in which a stack took the same version.
+/// For each instance of a move, the commits in which a stack went up between the move's two versions.
 pub(super) struct Takings(HashMap<InstanceId, Rc<Vec<Taking>>>);
 
 impl Takings {

@@ -12,7 +12,7 @@ use crate::model::version::Number;
 use crate::model::{ChangeSet, Diagnostic, Files, Location, RelPath, Result, Site};
 use crate::stacks::{Edits, Inputs, Instance, Syntax};
 
-/// The highest minor version to try when testing whether a constraint admits a recent enough
+/// The highest minor or patch number to try when testing whether a constraint admits a recent enough
 /// program.
 const LAST_MINOR: u64 = 99;
 

@@ -53,7 +53,7 @@ fn a_missing_program_is_an_error() {
 fn adopt_writes_nothing_unless_atmos_agrees() {
     let project = unadopted("");
     with_atmos(&project, "other", 0).refuses("adopt vpc --confirm", "that was before the change");
-    with_atmos(&project, "$folder", 0).refuses("adopt vpc --confirm", "that is after the change");
+    with_atmos(&project, "$folder", 0).refuses("adopt vpc --confirm", "that was after the change");
     with_atmos(&project, "vpc", 1).refuses("adopt vpc --confirm", "`atmos validate stacks` failed");
     with_atmos(&project, "vpc", 0)
         .vend("adopt vpc --confirm")

@@ -15,6 +15,31 @@ fn adopted() -> Dir {
 }
 
 #[test]
+fn a_rollback_brings_a_pruned_version_back_from_git() {
+    let project = adopted();
+    let contents = || project.git("ls-files --stage modules/web-1.0.0");
+    let before = contents();
+    assert!(before.contains("_vend_modules/disk/main.tf"));
+    for version in ["2.0.0", "3.0.0"] {
+        project
+            .write(MODULE, format!("# {version}\n"))
+            .write("modules/disk/main.tf", format!("# {version}\n"))
+            .vend(&format!("pull web@{version}"))
+            .ok();
+        for stage in STAGES {
+            project.vend(&format!("promote web --to {stage}")).ok();
+            project.commit("Promote");
+        }
+    }
+    project.vend("prune").ok();
+    project.commit("Prune");
+    assert_eq!(contents(), "");
+    project.vend("rollback web@1.0.0 --stage prod").ok();
+    project.commit("Roll back").vend("check --base HEAD^").ok();
+    assert_eq!(contents(), before);
+}
+
+#[test]
 fn changes_that_no_version_holds_are_shown_with_the_next_number() {
     for (file, text, next) in [
         (MODULE, "# fixed\n", "1.0.1"),

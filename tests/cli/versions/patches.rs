@@ -56,6 +56,15 @@ fn patched() -> (Dir, Dir) {
 }
 
 #[test]
+fn rejecting_a_plain_version_names_its_patched_version() {
+    let (project, _upstream) = patched();
+    project
+        .vend("reject vpc@1.0.0 --reason Bad")
+        .ok()
+        .says("vend reject vpc@1.0.0+p1 --reason TEXT");
+}
+
+#[test]
 fn a_patch_survives_three_upgrades_meets_a_conflict_and_is_absorbed() {
     let (project, upstream) = patched();
     assert_eq!(
@@ -344,7 +353,7 @@ fn an_edit_elsewhere_does_not_stand_in_for_a_patch() {
         .replace(&file("2.0.0+p1", "main.tf"), "ajar", "shut")
         .vend("patch vpc --reason Again")
         .ok()
-        .says("takes its place");
+        .says("the new patch replaces it");
     project.roll("2.0.0+p2", &["dev"]);
 }
 

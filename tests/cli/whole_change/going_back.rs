@@ -164,6 +164,64 @@ fn a_checkout_that_is_behind_its_remote_is_warned() {
 }
 
 #[test]
+fn the_blocks_follow_a_stack_that_moves_again_before_it_has_applied() {
+    let versions = ["t.a t.w", "t.a", "t.a t.x", "t.b t.a>t.b"];
+    for (next, folder) in [
+        ("promote vpc@3.0.0 --to dev", "3.0.0"),
+        ("rollback vpc --stage dev", "1.0.0"),
+    ] {
+        for layout in LAYOUTS {
+            let team = Team::new(layout, &versions, "");
+            team.take("dev", "2.0.0", "").take("dev", "4.0.0", "");
+            team.land("rollback vpc --stage dev");
+            team.land(next);
+            let file = match layout {
+                Layout::Atmos => format!("components/terraform/vpc/{folder}/vend_rollback.tf"),
+                _ => rollback_files(&team),
+            };
+            let text = team.project.read(&file).replace("module.vpc.", "");
+            assert!(text.ends_with("from = t.b\n  to   = t.a\n}\n"), "{text}");
+        }
+    }
+}
+
+#[test]
+fn the_blocks_go_once_a_receipt_shows_the_rollback() {
+    for layout in LAYOUTS {
+        let team = Team::new(layout, &["t.a", "t.a t.x", "t.b t.a>t.b"], "");
+        team.take("dev", "3.0.0", "")
+            .land("rollback vpc --stage dev");
+        team.project.vend("applied --stage dev").ok();
+        team.land("promote vpc@2.0.0 --to dev");
+        assert_eq!(rollback_files(&team), "");
+    }
+}
+
+#[test]
+fn a_second_stage_is_not_told_that_the_shared_blocks_are_missing() {
+    let team = Team::new(Layout::Atmos, &MOVING, "x=1");
+    team.take("dev", "2.0.0", "x=1")
+        .take("staging", "2.0.0", "x=1");
+    for stage in ["staging", "dev"] {
+        team.land(&format!("rollback vpc --stage {stage}"))
+            .omits("renamed or removed");
+    }
+}
+
+#[test]
+fn a_rename_beside_an_unrelated_new_input_loses_no_value() {
+    for layout in LAYOUTS {
+        let team = Team::new(layout, &["a?", "b? c?"], "a=N");
+        team.take("dev", "2.0.0", "b=0 c=7")
+            .land("promote vpc --to staging");
+        team.project
+            .vend("check --base HEAD^")
+            .ok()
+            .omits("loses its value");
+    }
+}
+
+#[test]
 fn a_second_rollback_leads_the_earlier_blocks_into_its_own() {
     let team = Team::new(
         Layout::Roots,
