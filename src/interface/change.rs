@@ -375,7 +375,7 @@ fn resource_differences(old: &Surface, new: &Surface) -> Vec<Difference> {
         } else if new.resources.contains_key(address) {
             "with no `moved` or `removed` block"
         } else {
-            "with no `moved` or `removed` block, so Terraform would destroy it"
+            "with no `moved` or `removed` block, so Terraform destroys it unless the caller moves it"
         };
         differs(
             DifferenceKind::ResourceRemoved,

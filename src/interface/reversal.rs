@@ -141,17 +141,43 @@ pub fn carried(
     between.add_module(prefix, true, left, taken);
     let mut reversal = Reversal::default();
     reversal.add_module(prefix, true, taken, taken);
-    let inner = unkeyed(block.from.strip_prefix(prefix).unwrap_or(&block.from));
-    let is_declared_again = taken.resources.iter().any(|(address, instances)| {
-        is_in(&inner, address) && left.resources.get(address) != Some(instances)
-    });
-    if !is_declared_again && between.links.iter().all(|link| link.from != block.from) {
+    let inner = block.from.strip_prefix(prefix).unwrap_or(&block.from);
+    let resource = unkeyed(inner);
+    let has_it = |(address, instances): (&String, &Instances)| {
+        let is_changed = left.resources.get(address) != Some(instances);
+        if *address != resource {
+            is_changed && is_in(&resource, address)
+        } else if block.moves_one_instance() {
+            is_changed && can_have(*instances, inner)
+        } else {
+            true
+        }
+    };
+    let to = follow(
+        &follow(&block.to, &between.staying, false),
+        &reversal.staying,
+        false,
+    );
+    if to != block.from
+        && !taken.resources.iter().any(has_it)
+        && between.links.iter().all(|link| link.from != block.from)
+    {
         reversal.links.insert(MovedAddress {
             from: block.from.clone(),
-            to: follow(&block.to, &between.staying, false),
+            to,
         });
     }
     reversal.blocks()
+}
+
+/// Whether a resource can have the instance at `address`. For example, `a[0]` needs `count`.
+fn can_have(instances: Instances, address: &str) -> bool {
+    match instances {
+        Instances::One => !address.ends_with(']'),
+        Instances::CountOfOne | Instances::Switched => address.ends_with("[0]"),
+        Instances::Counted => address.ends_with(']') && !address.ends_with("\"]"),
+        Instances::ForEach => address.ends_with("\"]"),
+    }
 }
 
 /// Whether a new block moves something that the older version has. A module may also add a block for the sake of
@@ -195,7 +221,7 @@ mod tests {
     use crate::model::files::MemoryFiles;
     use crate::model::{Content, RelPath};
 
-    /// `a` declares a resource, and `a>b` is a `moved` block.
+    /// `a` declares a resource, `a#` one with `count`, and `a>b` is a `moved` block.
     fn module(words: &str) -> Surface {
         let block = |word: &str| match word.split_once('>') {
             Some((from, to)) => MovedAddress {
@@ -204,7 +230,10 @@ mod tests {
             }
             .prefixed("t.")
             .to_block(),
-            None => format!("resource \"t\" \"{word}\" {{}}\n"),
+            None => match word.strip_suffix('#') {
+                Some(name) => format!("resource \"t\" \"{name}\" {{ count = 1 }}\n"),
+                None => format!("resource \"t\" \"{word}\" {{}}\n"),
+            },
         };
         let file = (
             RelPath::new("main.tf"),
@@ -237,16 +266,20 @@ mod tests {
 
     #[test]
     fn a_block_is_carried_to_each_version_that_lacks_its_resource() {
-        for (left, to, taken, expected) in [
-            ("a", "a", "a x", "t.b to t.a"),
-            ("a", "a", "a z>a", "t.b to t.z"),
-            ("a z>a", "z", "a", "t.b to t.a"),
-            ("a", "a", "b a>b", ""),
-            ("a", "a", "c a>b b>c", ""),
-            ("a", "a", "a b", ""),
+        for (left, from, to, taken, expected) in [
+            ("a", "b", "a", "a x", "t.b to t.a"),
+            ("a", "b", "a", "a z>a", "t.b to t.z"),
+            ("a z>a", "b", "z", "a", "t.b to t.a"),
+            ("a", "b", "a", "b a>b", ""),
+            ("a", "b", "a", "c a>b b>c", ""),
+            ("a", "b", "a", "a b", ""),
+            ("a", "b[0]", "b", "b a>b", "t.b[0] to t.b"),
+            ("a", "b[0]", "a", "b a>b", "t.b[0] to t.b"),
+            ("a", "b[0]", "b", "b# a>b", ""),
+            ("a#", "a[\"k\"]", "a[0]", "a# x", "t.a[\"k\"] to t.a[0]"),
         ] {
             let block = MovedAddress {
-                from: "t.b".to_owned(),
+                from: format!("t.{from}"),
                 to: format!("t.{to}"),
             };
             let blocks = carried(&block, "", (&module(left), &module(taken)));

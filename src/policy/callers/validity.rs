@@ -127,9 +127,13 @@ impl InputCheck<'_> {
         let is_new = |name: &&String| {
             !self.old.inputs.contains_key(*name) && self.new.inputs.contains_key(*name)
         };
+        // Each new input can take over the value of only one dropped input.
         let is_renamed = |name: &&String| {
-            let mut set = now.inputs.keys().filter(is_new);
-            set.any(|new| now.value_of(new) == before.value_of(name))
+            let value = before.value_of(name);
+            let dropped = before.inputs.keys().filter(is_dropped);
+            let set = now.inputs.keys().filter(is_new);
+            set.filter(|new| now.value_of(new) == value).count()
+                >= dropped.filter(|old| before.value_of(old) == value).count()
         };
         let dropped = list(
             before

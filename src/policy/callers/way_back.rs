@@ -6,6 +6,7 @@ use crate::history::Timeline;
 use crate::interface::MovedAddress;
 use crate::interface::Surface;
 use crate::interface::reversal::{self, Reversal};
+use crate::model::Version;
 use crate::model::generated::rollback_file;
 use crate::model::text::shell_word;
 use crate::model::{Diagnostic, Files, RelPath, Result};
@@ -41,40 +42,43 @@ pub fn blocks_in(files: &dyn Files, file: &RelPath) -> Result<BTreeSet<MovedAddr
         .collect())
 }
 
-/// Whether the instance has gone back to an older version, and no receipt shows an apply since then. Its state may
-/// then still have the newer version's addresses.
-pub fn may_be_unapplied(timeline: &Timeline, order: &Order) -> bool {
-    let down = timeline.moves().enumerate().filter(|(_, (left, step))| {
-        left.version()
-            .zip(step.to.version())
-            .is_some_and(|(left, taken)| order.is_newer(left, taken))
-    });
-    down.last().is_some_and(|(down, _)| {
-        !timeline
-            .applies
-            .iter()
-            .any(|apply| apply.receipt.is_success() && apply.step >= Some(down))
-    })
+/// Returns the version that an instance has gone back from, if no receipt shows an apply since then. The state may
+/// then still have that version's addresses.
+pub fn unapplied_rollback<'t>(timeline: &'t Timeline, order: &Order) -> Option<&'t Version> {
+    let downs = timeline
+        .moves()
+        .enumerate()
+        .filter_map(|(index, (left, step))| {
+            let (left, taken) = left.version().zip(step.to.version())?;
+            order.is_newer(left, taken).then_some((index, left))
+        });
+    let (down, left) = downs.last()?;
+    let mut applies = timeline.applies.iter();
+    (!applies.any(|apply| apply.receipt.is_success() && apply.step >= Some(down))).then_some(left)
 }
 
 /// Adapts the blocks of an earlier rollback to an instance's next move. `surfaces` are the interfaces of the version
-/// that the instance leaves and of the version that it takes.
+/// that the instance leaves and of the version that it takes. `own` are the caller's own blocks after that move.
 pub fn carried(
     instance: &Instance,
     blocks: &BTreeSet<MovedAddress>,
+    own: &[MovedAddress],
     surfaces: (&Surface, &Surface),
 ) -> BTreeSet<MovedAddress> {
     let call = instance.module_address();
-    let adapt = |block: &MovedAddress| {
-        let prefix = match &call {
-            Some(call) => block.prefix_within(call)?,
-            None => "",
-        };
-        // Only the caller changes one key into another, and a promotion repeats that change.
-        (!block.from.ends_with(']') || !block.to.ends_with(']'))
-            .then(|| reversal::carried(block, prefix, surfaces))
+    let adapt = |block: &MovedAddress| match call
+        .as_ref()
+        .map_or(Some(""), |call| block.prefix_within(call))
+    {
+        Some(prefix) => reversal::carried(block, prefix, surfaces),
+        None => [block.clone()].into(),
     };
-    blocks.iter().filter_map(adapt).flatten().collect()
+    let is_redone = |block: &MovedAddress| own.iter().any(|forward| forward.to == block.from);
+    blocks
+        .iter()
+        .filter(|block| !is_redone(block))
+        .flat_map(adapt)
+        .collect()
 }
 
 /// An instance on the older version, among the `stacks` as they are after the move.

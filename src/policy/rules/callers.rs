@@ -281,11 +281,18 @@ fn blocks_left(
 ) -> Option<Diagnostic> {
     let file = way_back::file_of(instance, Some(caller))
         .filter(|file| files.is_file(file) && file.parent() == *instance.stack_path())?;
-    if way_back::blocks_in(files, &file)
-        .is_ok_and(|written| way_back::carried(instance, &written, surfaces) == written)
-    {
+    let written = way_back::blocks_in(files, &file).ok()?;
+    let own = Vec::from_iter(caller.moves.keys().cloned());
+    let needed = way_back::carried(instance, &written, &own, surfaces);
+    if needed == written {
         return None;
     }
+    let blocks: String = needed.iter().map(MovedAddress::to_block).collect();
+    let hint = if needed.is_empty() {
+        "delete this file, or Terraform will refuse the blocks as a cycle"
+    } else {
+        "replace the file's blocks with the ones above, or Terraform will refuse them as a cycle"
+    };
     let message = format!(
         "{} moves up, and still has the `moved` blocks of its last rollback",
         instance.id
@@ -293,7 +300,8 @@ fn blocks_left(
     Some(
         Diagnostic::warning(message)
             .at(&file)
-            .hint("delete this file, or Terraform will refuse the blocks as a cycle"),
+            .details(blocks.lines())
+            .hint(hint),
     )
 }
 

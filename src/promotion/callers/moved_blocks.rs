@@ -7,15 +7,16 @@ use super::{CallerChanges, CallerEdit, Moving};
 use crate::interface::MovedAddress;
 use crate::interface::reversal::follow;
 use crate::model::text::list;
-use crate::model::{ChangeSet, Diagnostic, Files, InstanceId, RelPath, Result};
+use crate::model::{ChangeSet, Diagnostic, Files, RelPath, Result, Version};
+use crate::policy::callers::inputs::Taking;
 use crate::policy::callers::way_back;
 use crate::policy::callers::way_back::Descent;
 use crate::policy::{Direction, Order};
 use crate::project::Component;
 use crate::promotion::Mover;
-use crate::stacks::Stacks;
 use crate::stacks::caller::CallerForm;
 use crate::stacks::caller_edits::{appended, without_moved_block};
+use crate::stacks::{Instance, Stacks};
 
 const HEADER: &str = "# `vend rollback` wrote these blocks, so that the older version keeps the \
                       resources which a\n# newer version had moved. A later promotion removes \
@@ -47,31 +48,44 @@ pub(super) fn make(
         after,
         order,
     };
-    // The instances that may not have applied their last rollback yet, and the folders that they will run from.
+    // The instances that may not have applied their last rollback yet, each with the version that it went back from.
     let timelines = component.ledger().timelines.iter();
-    let unapplied: BTreeSet<&InstanceId> = timelines
-        .filter(|timeline| way_back::may_be_unapplied(timeline, &writer.order))
-        .map(|timeline| &timeline.id)
+    let unapplied: Vec<(&Instance, &Version)> = timelines
+        .filter_map(|timeline| {
+            after
+                .get(&timeline.id)
+                .zip(way_back::unapplied_rollback(timeline, &writer.order))
+        })
         .collect();
     let in_use: BTreeSet<&RelPath> = unapplied
         .iter()
-        .filter_map(|id| after.get(id)?.dir())
+        .filter_map(|(instance, _)| instance.dir())
+        .collect();
+    // The stacks of one root share the file of a call's blocks.
+    let by_call: BTreeMap<_, _> = unapplied
+        .iter()
+        .map(|(instance, left)| ((instance.stack_path(), &instance.id.name), *left))
         .collect();
     for each in moving {
-        let needed = if unapplied.contains(&each.instance.id) {
-            writer.carry_reverse_blocks(each)?
-        } else {
-            BTreeSet::new()
+        let needed = match by_call.get(&(each.instance.stack_path(), &each.instance.id.name)) {
+            Some(left) => writer.carry_reverse_blocks(each, left, mover.direction)?,
+            None => BTreeSet::new(),
         };
+        writer.remove_reverse_blocks(each, &in_use, &needed)?;
         match mover.direction {
-            Direction::Promote => {
-                writer.remove_reverse_blocks(each, &in_use, &needed)?;
-                writer.repeat_blocks(each)?;
-            }
+            Direction::Promote => writer.repeat_blocks(each)?,
             Direction::Rollback => writer.reverse_blocks(each)?,
         }
     }
     Ok(())
+}
+
+/// Rewrites a block that another stack added, so that it names the call of `instance`.
+fn for_own_call(block: &MovedAddress, taking: &Taking, instance: &Instance) -> MovedAddress {
+    match instance.module_address() {
+        Some(call) => block.for_other_call(&format!("module.{}", taking.id.name), &call),
+        None => block.clone(),
+    }
 }
 
 impl BlockWriter<'_> {
@@ -121,7 +135,13 @@ impl BlockWriter<'_> {
 
     /// Returns the blocks of an earlier rollback that the instance's new version needs too. If those blocks live in the
     /// version folder, as they do with Atmos, they are also copied into the new folder.
-    fn carry_reverse_blocks(&mut self, each: &Moving<'_>) -> Result<BTreeSet<MovedAddress>> {
+    /// `left` is the version that the rollback went back from.
+    fn carry_reverse_blocks(
+        &mut self,
+        each: &Moving<'_>,
+        left: &Version,
+        direction: Direction,
+    ) -> Result<BTreeSet<MovedAddress>> {
         let moved = self.after.get(&each.instance.id);
         let (Some(old), Some(new)) = (
             way_back::file_of(each.instance, each.caller),
@@ -130,18 +150,28 @@ impl BlockWriter<'_> {
             return Ok(BTreeSet::new());
         };
         let written = way_back::blocks_in(self.files, &old)?;
-        let Some(surfaces) = each.pair.surfaces() else {
-            self.outcome.problems.extend((!written.is_empty()).then(|| {
-                Diagnostic::warning(format!(
-                    "{} may not have applied its last rollback, and vend cannot tell whether {} needs that rollback's `moved` blocks",
-                    each.instance.id, each.pair.to
-                ))
-                .at(&old)
-                .hint("apply the rollback before this move, or read the plan before you apply")
-            }));
-            return Ok(BTreeSet::new());
+        let mut own = Vec::from_iter(
+            each.caller
+                .iter()
+                .flat_map(|caller| caller.moves.keys().cloned()),
+        );
+        for taking in each
+            .takings
+            .iter()
+            .filter(|_| direction == Direction::Promote)
+        {
+            own.extend(
+                taking
+                    .added_moves()
+                    .map(|(block, _)| for_own_call(block, taking, each.instance)),
+            );
+        }
+        let needed = match each.pair.surfaces() {
+            Some(surfaces) => way_back::carried(each.instance, &written, &own, surfaces),
+            // Terraform refuses a block that does not fit, which is better than destroying a resource.
+            None if self.order.is_newer(left, each.pair.to) => written,
+            None => BTreeSet::new(),
         };
-        let needed = way_back::carried(each.instance, &written, surfaces);
         if new != old {
             for block in &needed {
                 self.add(each, &new, HEADER, block)?;
@@ -164,19 +194,12 @@ impl BlockWriter<'_> {
         };
         let stays_beside =
             each.instance.is_on_track() || each.instance.dir() != Some(&file.parent());
-        let is_needed = if stays_beside {
-            // A fix of the old version may be merged before the rollback has been applied.
-            each.pair
-                .surfaces()
-                .is_some_and(|(old, new)| old.resources == new.resources && old.moved == new.moved)
+        let stays = if stays_beside {
+            !needed.is_empty() && *needed == way_back::blocks_in(self.files, &file)?
         } else {
             in_use.contains(&file.parent())
         };
-        if is_needed
-            || (stays_beside
-                && !needed.is_empty()
-                && *needed == way_back::blocks_in(self.files, &file)?)
-        {
+        if stays {
             return Ok(());
         }
         self.write(
@@ -210,12 +233,7 @@ impl BlockWriter<'_> {
             .filter(|taking| taking.id.kind == each.instance.id.kind)
         {
             for (block, name) in taking.added_moves() {
-                let own = match each.instance.module_address() {
-                    Some(call) => {
-                        block.for_other_call(&format!("module.{}", taking.id.name), &call)
-                    }
-                    None => block.clone(),
-                };
+                let own = for_own_call(block, taking, each.instance);
                 if caller.moves.keys().any(|present| present.from == own.from) {
                     continue;
                 }

@@ -198,6 +198,27 @@ fn the_blocks_go_once_a_receipt_shows_the_rollback() {
 }
 
 #[test]
+fn a_second_rollback_drops_a_block_whose_resource_the_older_version_declares() {
+    let team = Team::new(Layout::Roots, &["t.a t.b", "t.a", "t.b t.a>t.b"], "");
+    team.take("dev", "2.0.0", "")
+        .take("dev", "3.0.0", "")
+        .land("rollback vpc --stage dev");
+    assert_ne!(rollback_files(&team), "");
+    team.land("rollback vpc --stage dev");
+    assert_eq!(rollback_files(&team), "");
+}
+
+#[test]
+fn one_new_input_does_not_stand_for_two_dropped_ones() {
+    let team = Team::new(Layout::Roots, &["a? b?", "c? d?"], "a=1 b=1");
+    team.take("dev", "2.0.0", "c=1 d=1")
+        .write("staging", "2.0.0", "c=1");
+    team.project
+        .vend("check --base HEAD")
+        .says("loses its value");
+}
+
+#[test]
 fn a_second_stage_is_not_told_that_the_shared_blocks_are_missing() {
     let team = Team::new(Layout::Atmos, &MOVING, "x=1");
     team.take("dev", "2.0.0", "x=1")
@@ -240,7 +261,7 @@ fn a_second_rollback_leads_the_earlier_blocks_into_its_own() {
         text.lines()
             .filter_map(|line| Some(line.split_once(" = ")?.1)),
     );
-    assert_eq!(lines, ["b", "a", "c", "b"]);
+    assert_eq!(lines, ["c", "b", "b", "a"]);
 }
 
 #[test]
