@@ -37,7 +37,8 @@ impl Lock {
             .and_then(|content| self.published(file, content)))
     }
 
-    /// The changes that give every call of the version in `dir` its own source back.
+    /// Returns the changes that restore the original `source` of each module call that vend
+    /// redirected inside the version folder `dir`.
     pub fn unlink(&self, files: &dyn Files, dir: &RelPath) -> Result<ChangeSet> {
         let mut changes = ChangeSet::default();
         let Some(locked) = self.targets.get(dir) else {

@@ -133,7 +133,8 @@ impl<'s> Upstreams<'s> {
         all
     }
 
-    /// A component's last source in the manifests.
+    /// Returns what upstream has for the component's last package in the manifests. Fails if that
+    /// package's source could not be asked.
     fn package(&self, component: &ComponentId) -> Result<Option<&Upstream<'s>>> {
         self.packages
             .get(component)

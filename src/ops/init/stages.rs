@@ -86,8 +86,8 @@ pub struct StageEvidence {
     pub stages: BTreeSet<Stage>,
     /// The patterns for stages that are only part of a name, such as `apps/*-{stage}`.
     pub layout: Vec<String>,
-    /// The patterns for stages that are a whole name. They are needed only if something else would
-    /// otherwise decide the stage.
+    /// The patterns in which the stage is a whole name in the path, such as `envs/{stage}`. They are
+    /// always collected, but `init` writes them only if the stacks would otherwise get another stage.
     pub whole_names: Vec<String>,
     /// For each stage, the globs that match its stacks.
     pub globs: BTreeMap<Stage, BTreeSet<String>>,

@@ -153,7 +153,7 @@ impl Cursor<'_> {
         Ok(character)
     }
 
-    /// An interpolation or a directive. A directive, or a `~` that strips spaces, leaves the text
+    /// Parses one `${…}` interpolation or `%{…}` directive into `parts`. A directive, or a `~` that strips spaces, leaves the text
     /// unknown.
     fn braces(&mut self, parts: &mut Vec<Expr>) -> Result<()> {
         let start = self.at;

@@ -107,7 +107,7 @@ enum PackageId {
     Locked(RelPath),
     /// A folder of the project, as it is after this pull.
     Folder(RelPath),
-    /// A folder of the project, as it was before this pull.
+    /// A package from the project's folder at this path, as that folder was before this pull.
     FolderBefore(RelPath),
 }
 
