@@ -87,7 +87,7 @@ pub struct StageEvidence {
     /// The patterns for stages that are only part of a name, such as `apps/*-{stage}`.
     pub layout: Vec<String>,
     /// The patterns in which the stage is a whole name in the path, such as `envs/{stage}`. They are
-    /// always collected, but `init` writes them only if the stacks would otherwise get another stage.
+    /// always collected, but `init` writes them only if some stack would otherwise get its stage from elsewhere.
     pub whole_names: Vec<String>,
     /// For each stage, the globs that match its stacks.
     pub globs: BTreeMap<Stage, BTreeSet<String>>,

@@ -90,6 +90,14 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
             };
             if let Some(callers) = before.get(&old.id).zip(after.get(&new.id)) {
                 findings.extend(of_move(facts, &check, callers, going_down)?);
+                findings.extend(blocks_dropped(
+                    facts,
+                    accounting.base,
+                    old,
+                    &check,
+                    callers,
+                    &order,
+                )?);
             }
         }
     }
@@ -270,6 +278,51 @@ fn lacking_blocks(
         );
     }
     Ok(problems)
+}
+
+/// Warns of a move that loses the blocks of a rollback which may not have been applied yet. `old` is the instance at
+/// the base.
+fn blocks_dropped(
+    facts: &Facts<'_>,
+    base: &Base<'_>,
+    old: &Instance,
+    check: &InputCheck<'_>,
+    (before, after): (&Caller, &Caller),
+    order: &Order,
+) -> Result<Option<Finding>> {
+    let (Some(old_file), Some(file)) = (
+        way_back::file_of(old, Some(before)).filter(|file| base.files.is_file(file)),
+        way_back::file_of(check.instance, Some(after)),
+    ) else {
+        return Ok(None);
+    };
+    let ledger = old.component.as_ref().and_then(|id| base.ledgers.get(id));
+    let mut timelines = ledger.into_iter().flat_map(|ledger| &ledger.timelines);
+    if !timelines.any(|timeline| {
+        timeline.id == old.id && way_back::unapplied_rollback(timeline, order).is_some()
+    }) {
+        return Ok(None);
+    }
+    let own = Vec::from_iter(after.moves.keys().cloned());
+    let written = way_back::blocks_in(base.files, &old_file).unwrap_or_default();
+    let present = way_back::blocks_in(facts.inputs.files, &file)?;
+    let mut lacking = way_back::carried(check.instance, &written, &own, (check.old, check.new));
+    lacking.retain(|block| {
+        present
+            .iter()
+            .chain(&own)
+            .all(|other| other.from != block.from)
+    });
+    let blocks: String = lacking.iter().map(MovedAddress::to_block).collect();
+    Ok((!lacking.is_empty()).then(|| {
+        let problem = Diagnostic::warning(format!(
+            "{} moves without the `moved` blocks of its last rollback, and no receipt shows that the rollback was applied",
+            check.instance.id
+        ))
+        .details(blocks.lines())
+        .hint(format!("write these blocks into {file}, or the next apply may destroy and recreate resources"));
+        Finding::new(Rule::MovedBlocks, problem).on(check.instance)
+    }))
 }
 
 /// Warns of a move up that keeps blocks of a rollback which do not suit the new version.

@@ -206,7 +206,7 @@ impl BlockWriter<'_> {
             each,
             &file,
             "",
-            if needed.is_empty() {
+            if needed.is_empty() || !stays_beside {
                 "the `moved` blocks of the last rollback are removed".to_owned()
             } else {
                 format!(

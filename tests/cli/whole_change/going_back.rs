@@ -219,6 +219,23 @@ fn one_new_input_does_not_stand_for_two_dropped_ones() {
 }
 
 #[test]
+fn check_warns_of_a_move_by_hand_that_leaves_the_blocks_behind() {
+    let team = Team::new(Layout::Atmos, &["t.a", "t.a t.x", "t.b t.a>t.b"], "");
+    team.take("dev", "3.0.0", "")
+        .land("rollback vpc --stage dev");
+    team.write("dev", "2.0.0", "");
+    let check = || team.project.vend("check --base HEAD").ok();
+    check()
+        .says("warning[moved-blocks]")
+        .says("vpc/2.0.0/vend_rollback.tf")
+        .says("from = t.b");
+    team.project.git("restore .");
+    team.project.vend("applied --stage dev").ok();
+    team.write("dev", "2.0.0", "");
+    check().omits("moved-blocks");
+}
+
+#[test]
 fn a_second_stage_is_not_told_that_the_shared_blocks_are_missing() {
     let team = Team::new(Layout::Atmos, &MOVING, "x=1");
     team.take("dev", "2.0.0", "x=1")
