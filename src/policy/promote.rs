@@ -395,7 +395,7 @@ mod tests {
             ("dev/a: 1; prod/a: 1", "prod - hotfix", "a hotfix needs a version"),
             ("dev/a: 1 2 1; prod/a: 1", "prod 2", "dev rolled back from vpc 2"),
             ("dev/a: 1 2; dev/b: 1; prod/a: 1", "prod", "dev is part way through vpc 2"),
-            ("dev/a: 1 2 3; dev/b: 1 3; prod/a: 1", "prod 2", "dev has not passed vpc 2: dev/b went past it"),
+            ("dev/a: 1 2 3; dev/b: 1 3; prod/a: 1", "prod 2", "dev has not passed vpc 2: dev/b skipped it"),
             ("dev/a: 1 2; prod/a: 1; soak: 30d", "prod", "vpc 2 soaks in dev until"),
             ("dev/a: 1 3; prod/a: 1 2; prod/b: ?", "prod 2", "prod/b 2"),
             ("dev/a: 1 2 3; prod/a: 1 2 ?", "prod", "prod/a 2"),
