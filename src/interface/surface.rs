@@ -393,13 +393,7 @@ impl Surface {
                 "length" | "tonumber" => "number",
                 _ => return None,
             },
-            Form::Other
-                if source.starts_with('[')
-                    && source.ends_with(']')
-                    && source[1..].trim_start().starts_with("for ") =>
-            {
-                "list"
-            }
+            Form::Loop(_) if source.starts_with('[') => "list",
             _ if source.starts_with('{') && source.ends_with('}') => "map",
             _ if source.contains(' ') => return None,
             _ if source.contains("[*]") || source.contains(".*.") => "list",

@@ -37,6 +37,8 @@ pub enum CallerForm {
         /// The index of each copy of the call, such as `[0]`. A call without `count` or `for_each`
         /// has one empty key. The value is `None` if the keys cannot be evaluated.
         keys: Option<Vec<String>>,
+        /// The module's outputs that the root cannot do without, each with its first use.
+        needed_outputs: BTreeMap<String, Location>,
     },
     TerragruntUnit,
     /// The keys that lead from the top of the stack file to the instance's `vars`.

@@ -1,4 +1,4 @@
-//! Whether Terraform would accept a caller's inputs on the version that it moves to.
+//! Decides whether Terraform would accept a caller on the version that the caller moves to.
 
 use crate::interface::MovedAddress;
 use crate::interface::Surface;
@@ -6,7 +6,7 @@ use crate::interface::change::unkeyed;
 use crate::model::text::list;
 use crate::model::{Diagnostic, Result, Severity, Version};
 use crate::stacks::Instance;
-use crate::stacks::caller::Caller;
+use crate::stacks::caller::{Caller, CallerForm};
 use crate::syntax::glob::{Glob, any_match};
 
 /// A move of one instance, as far as its inputs go.
@@ -80,7 +80,38 @@ impl InputCheck<'_> {
                 .iter()
                 .filter_map(|(block, file)| self.moved_away(block, file)),
         );
+        problems.extend(self.lost_outputs(now));
         Ok(problems)
+    }
+
+    /// Reports each output that the root reads, and that only the old version has.
+    fn lost_outputs(&self, caller: &Caller) -> Vec<(String, Diagnostic)> {
+        let CallerForm::Module {
+            name,
+            needed_outputs,
+            ..
+        } = &caller.form
+        else {
+            return Vec::new();
+        };
+        let is_lost = |output| {
+            self.old.outputs.contains_key(output) && !self.new.outputs.contains_key(output)
+        };
+        let added = self.new.outputs.keys();
+        let added = list(added.filter(|output| !self.old.outputs.contains_key(*output)));
+        let lost = needed_outputs.iter().filter(|(output, _)| is_lost(*output));
+        lost.map(|(output, place)| {
+            let (id, what) = (&self.instance.id, self.what());
+            let problem = Diagnostic::error(format!(
+                "{} reads the output `{output}` of module `{name}`, which {what} does not have",
+                id.stack
+            ))
+            .at(place.clone())
+            .details((!added.is_empty()).then(|| format!("only {what} has these outputs: {added}")))
+            .hint("change or remove each use of that output, in the same change as the pin");
+            (format!("module.{name}.{output}"), problem)
+        })
+        .collect()
     }
 
     /// Terraform rejects a `moved` block that leads away from a resource which the code declares. A block that someone

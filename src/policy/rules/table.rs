@@ -237,7 +237,7 @@ rules! {
         "The change makes a move that `vend promote` or `vend rollback` would warn of"
         "Prod leaves a hotfix for a version that may lack the fix",
     InvalidInputs "invalid-inputs" Error Change by callers::of_moves
-        "The change takes a version that requires an input which the stack lacks, or that drops a module argument which the stack sets"
+        "The change takes a version that requires an input which the stack lacks, or that drops a module argument or an output which the root uses"
         "2.0.0 requires `cidr_block`, and the stack still sets `cidr`",
     DoubtfulInputs "doubtful-inputs" Warning Change
         "The change takes a version that ignores an Atmos var or a Terragrunt input of the stack, or goes back to a version that its inputs do not fit"

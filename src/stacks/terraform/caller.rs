@@ -1,6 +1,6 @@
 //! Reads a `module` block's arguments, or a Terragrunt unit's `inputs`, as a caller.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use rayon::prelude::*;
@@ -53,9 +53,14 @@ fn of_stack(inputs: Inputs<'_>, roots: &Roots<'_>, instances: &[&Instance]) -> O
     // A var file may be encrypted. The values that it gives are then compared by their expressions.
     _ = folder.give(inputs.files, &given);
     let objects = Arc::new(objects(&folder.module));
+    let references = module_references(&folder.module);
     let read = |instance: &&Instance| {
         let caller = match instance.module_address() {
-            Some(address) => of_module(&folder.module, &instance.id.name, &address, &objects),
+            Some(address) => {
+                let name: &str = &instance.id.name;
+                let own = references.get(name).map_or(&[][..], Vec::as_slice);
+                of_module(&folder.module, name, &address, &objects, own)
+            }
             None => of_unit(inputs, &folder),
         };
         Some((instance.id.clone(), caller?))
@@ -83,11 +88,54 @@ fn objects(root: &Module) -> BTreeSet<String> {
     found
 }
 
+/// Finds the references that Terraform must resolve, such as `module.vpc[0].id`, by the name of the
+/// call. A reference is given as its steps after that name.
+fn module_references(root: &Module) -> BTreeMap<&str, Vec<&[Expr]>> {
+    // The addresses in these blocks look like references, but name resources.
+    let names_resources = |block: &Block| ["moved", "removed", "import"].contains(&&*block.kind);
+    let top = root.files.iter().flat_map(|(_, file)| &file.blocks);
+    let mut blocks = VecDeque::from_iter(top.filter(|block| !names_resources(block)));
+    let mut exprs = VecDeque::new();
+    while let Some(block) = blocks.pop_front() {
+        blocks.extend(&block.blocks);
+        exprs.extend(block.attributes.iter().map(|(_, expr)| expr));
+    }
+    let mut found: BTreeMap<&str, Vec<&[Expr]>> = BTreeMap::new();
+    while let Some(expr) = exprs.pop_front() {
+        exprs.extend(expr.unguarded_parts());
+        if let Form::Path(start, steps) = &expr.form
+            && matches!(&start.form, Form::Word(word) if word == "module")
+            && let [name, rest @ ..] = steps.as_slice()
+            && let Some(name) = name.text()
+        {
+            found.entry(name).or_default().push(rest);
+        }
+    }
+    found
+}
+
+fn needed_outputs(call: &Block, references: &[&[Expr]]) -> BTreeMap<String, Location> {
+    let has_keys = call.attribute("count").is_some() || call.attribute("for_each").is_some();
+    let mut found = BTreeMap::new();
+    for step in references
+        .iter()
+        .filter_map(|steps| steps.get(usize::from(has_keys)))
+    {
+        if let Some(output) = step.text() {
+            found
+                .entry(output.to_owned())
+                .or_insert_with(|| Location::line(&step.file.path, step.line));
+        }
+    }
+    found
+}
+
 fn of_module(
     root: &Module,
     name: &str,
     address: &str,
     objects: &Arc<BTreeSet<String>>,
+    references: &[&[Expr]],
 ) -> Option<Caller> {
     let (file, _) = root
         .blocks("module")
@@ -106,6 +154,7 @@ fn of_module(
         form: CallerForm::Module {
             name: name.to_owned(),
             keys: keys(&block, &scope),
+            needed_outputs: needed_outputs(&block, references),
         },
         moves: moves(root, &|block| block.reaches_into(address)),
         objects: objects.clone(),

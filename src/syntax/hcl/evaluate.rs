@@ -179,7 +179,7 @@ fn by_form(expr: &Expr, scope: &dyn Scope) -> Evaluated {
             Err(Failure) => return Err(Failure),
         },
         Form::Choice(parts) => return choice(parts, scope),
-        Form::Object(_) | Form::Other => unevaluated(expr, scope),
+        Form::Object(_) | Form::Loop(_) | Form::Other => unevaluated(expr, scope),
     })
 }
 

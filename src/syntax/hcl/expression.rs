@@ -229,8 +229,9 @@ impl Cursor<'_> {
         ))
     }
 
-    /// Parses the part of a `for` expression up to and including the collection.
-    pub fn loop_head(&mut self) -> Result<()> {
+    /// Parses the part of a `for` expression up to and including the collection, and returns the
+    /// collection.
+    pub fn loop_head(&mut self) -> Result<Expr> {
         self.require_name()?;
         if self.take(",") {
             self.require_name()?;
@@ -238,12 +239,11 @@ impl Cursor<'_> {
         if !self.take_keyword("in") {
             return Err(self.expected("`in`"));
         }
-        self.expression()?;
-        Ok(())
+        self.expression()
     }
 
     fn rest_of_loop(&mut self, closing: &str) -> Result<Form> {
-        self.loop_head()?;
+        let collection = self.loop_head()?;
         self.require(":")?;
         self.expression()?;
         if self.take("=>") {
@@ -254,6 +254,6 @@ impl Cursor<'_> {
             self.expression()?;
         }
         self.require(closing)?;
-        Ok(Form::Other)
+        Ok(Form::Loop(collection.into()))
     }
 }

@@ -80,7 +80,9 @@ pub enum Form {
     Operation(Vec<Expr>, Vec<&'static str>),
     /// Conditions, each followed by its result, and then the result where none holds.
     Choice(Vec<Expr>),
-    /// Syntax that is parsed but never evaluated: loops, splats, directives and negative signs.
+    /// A `for` expression, which is never evaluated. Only the collection that it goes through is kept.
+    Loop(Box<Expr>),
+    /// Other syntax that is parsed but never evaluated: splats, directives and negative signs.
     Other,
 }
 
@@ -206,6 +208,34 @@ impl Expr {
                 .split_whitespace()
                 .collect::<Vec<_>>()
                 .join(" "),
+        }
+    }
+
+    /// Returns the direct parts of the expression whose errors always make Terraform fail.
+    ///
+    /// That leaves out the arguments of `try` and `can`, the results of a condition, the right side
+    /// of `&&` and `||`, and the body of a loop.
+    pub fn unguarded_parts(&self) -> Vec<&Expr> {
+        match &self.form {
+            Form::Text(_) | Form::Word(_) | Form::Other => Vec::new(),
+            Form::Call(function, _) if function == "try" || function == "can" => Vec::new(),
+            Form::List(parts) | Form::Call(_, parts) | Form::Template(parts) => {
+                parts.iter().collect()
+            }
+            Form::Object(entries) => entries.iter().map(|(_, value)| value).collect(),
+            Form::ComputedObject(entries) => entries
+                .iter()
+                .flat_map(|(key, value)| [key, value])
+                .collect(),
+            Form::Path(value, steps) => [&**value].into_iter().chain(steps).collect(),
+            Form::Not(inner) | Form::Loop(inner) => vec![inner],
+            Form::Choice(parts) => parts.iter().take(1).collect(),
+            Form::Operation(operands, operators) => {
+                let plain = operators
+                    .iter()
+                    .take_while(|operator| !matches!(**operator, "&&" | "||"));
+                operands.iter().take(plain.count() + 1).collect()
+            }
         }
     }
 

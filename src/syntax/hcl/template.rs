@@ -163,7 +163,7 @@ impl Cursor<'_> {
         if is_directive {
             match self.require_name()? {
                 "if" => _ = self.expression()?,
-                "for" => self.loop_head()?,
+                "for" => _ = self.loop_head()?,
                 "else" | "endif" | "endfor" => {}
                 other => {
                     return Err(self.invalid(&format!("`{other}` is not a template directive")));

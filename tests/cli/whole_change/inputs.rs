@@ -235,3 +235,47 @@ fn check_notices_a_value_that_is_lost_by_hand_or_in_a_shared_file() {
     team.project
         .refuses("check --base HEAD", "in prod stays on its version");
 }
+
+/// Each verdict is that of `terraform plan` on a module without the output.
+#[test]
+fn a_version_that_drops_an_output_is_refused_where_terraform_would_fail() {
+    for (argument, value, is_refused) in [
+        ("", "module.vpc.id", true),
+        ("", r#"module.vpc["id"]"#, true),
+        ("", r#"{ name = "a-${lower(module.vpc.id)}" }"#, true),
+        ("", "[for id in module.vpc.id : id]", true),
+        ("count=1", "module.vpc[0].id", true),
+        ("count=1", "module.vpc[*].id", true),
+        (r#"for_each={a:1}"#, "module.vpc.a.id", true),
+        (r#"for_each={id:1}"#, "module.vpc.id", false),
+        ("", "try(module.vpc.vpc_id, module.vpc.id)", false),
+        ("", "can(module.vpc.id)", false),
+        ("", "false ? module.vpc.id : 1", false),
+        ("", r#""module.vpc.id" # module.vpc.id"#, false),
+        ("", "module.vpc", false),
+    ] {
+        let team = Team::new(Layout::Roots, &["id!", "vpc_id!"], argument);
+        let output = format!("output \"a\" {{\n  value = {value}\n}}\n");
+        let project = team.project.write("dev/out.tf", output).commit("Use");
+        if is_refused {
+            project
+                .refuses("promote vpc@2.0.0 --to dev", "reads the output `id`")
+                .says("dev/out.tf:2")
+                .says("vpc_id");
+            team.write("dev", "2.0.0", argument);
+            project.refuses("check --base HEAD", "error[invalid-inputs]");
+        } else {
+            team.land("promote vpc@2.0.0 --to dev");
+        }
+    }
+}
+
+#[test]
+fn a_rollback_warns_of_an_output_that_the_older_version_lacks() {
+    let team = Team::new(Layout::Roots, &["id!", "vpc_id!"], "");
+    team.project
+        .write("dev/out.tf", "output \"a\" { value = module.vpc.vpc_id }\n");
+    team.take("dev", "2.0.0", "")
+        .land("rollback vpc --stage dev")
+        .says("warning: dev reads the output `vpc_id`");
+}

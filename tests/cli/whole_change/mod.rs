@@ -24,7 +24,8 @@ struct Team {
     layout: Layout,
 }
 
-/// A module from words: `a` is a required input, `a?` an optional one, `t.a` a resource, and `t.a>t.b` a `moved` block.
+/// A module from words: `a` is a required input, `a?` an optional one, `t.a` a resource, `t.a>t.b` a `moved` block,
+/// and `a!` an output.
 fn module(words: &str) -> String {
     let block = |word: &str| match (
         word.split_once('>'),
@@ -34,7 +35,10 @@ fn module(words: &str) -> String {
         (Some((from, to)), ..) => format!("moved {{\n  from = {from}\n  to = {to}\n}}\n"),
         (_, Some(name), _) => format!("resource \"t\" \"{name}\" {{}}\n"),
         (.., Some(name)) => format!("variable \"{name}\" {{ default = 0 }}\n"),
-        _ => format!("variable \"{word}\" {{}}\n"),
+        _ => match word.strip_suffix('!') {
+            Some(name) => format!("output \"{name}\" {{ value = 0 }}\n"),
+            None => format!("variable \"{word}\" {{}}\n"),
+        },
     };
     words.split_whitespace().map(block).collect()
 }
