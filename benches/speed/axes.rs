@@ -272,8 +272,9 @@ const AXES: [Axis; 9] = [
     (
         "local calls",
         local_calls,
-        200,
+        100,
         &[
+            "adopt vpc@1.0.0 --dry-run",
             "status",
             CHECK,
             "ready --stack dev",

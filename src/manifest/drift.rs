@@ -110,13 +110,17 @@ impl LockedTarget {
 
     /// The user's own files in which a call that was pointed at a copy has its old source again.
     pub fn unlinked_files(&self, files: &dyn Files, path: &RelPath) -> BTreeSet<RelPath> {
-        let own = self
-            .nested
-            .links
-            .iter()
-            .filter(|link| !self.owns(&link.file))
-            .map(|link| (link, path.join(link.file.as_str())));
-        own.filter(|(link, file)| matches!(files.text(file), Ok(Some(text)) if link.apply(&text).is_some())).map(|(_, file)| file).collect()
+        let linked = BTreeSet::from_iter(self.nested.links.iter().map(|link| &link.file));
+        let unlinked = |name: &RelPath| {
+            let file = path.join(name.as_str());
+            let content = files.read(&file).ok()??;
+            (content.digest() != self.nested.linked(name, content).digest()).then_some(file)
+        };
+        linked
+            .into_iter()
+            .filter(|name| !self.owns(name))
+            .filter_map(unlinked)
+            .collect()
     }
 
     /// Whether the team has chosen not to commit this folder, given which of its files git ignores.

@@ -10,6 +10,7 @@
 //! Every line keeps its number, and a file that `terraform fmt` accepted is still accepted. The lock
 //! holds the digests of edited files, so the bytes that this module writes must never change.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
@@ -40,9 +41,48 @@ pub struct Link {
     pub to: RelPath,
 }
 
+/// Returns the bytes of a file that are enough to make and undo the link of one of its blocks. A
+/// file may have hundreds of calls, and parsing all of it for each would take quadratic time.
+pub fn extent(file: &RelPath, text: &str, block: &Block) -> Range<usize> {
+    if is_json(file) {
+        0..text.len()
+    } else {
+        block.span.clone()
+    }
+}
+
+/// Gives each link of one file to `edit`, which is [`Link::apply`] or [`Link::undo`]. A link for
+/// which `edit` fails is skipped. Returns `None` if no link made an edit.
+pub(super) fn edit_all(
+    links: &[&Link],
+    text: &str,
+    edit: fn(&Link, &str) -> Option<String>,
+) -> Option<String> {
+    let file = &links.first()?.file;
+    let parsed = hcl::parse(file, text).ok()?;
+    let by_name = BTreeMap::from_iter(links.iter().map(|link| (link.name.as_str(), *link)));
+    let mut edited = text.to_owned();
+    let mut is_edited = false;
+    let blocks = parsed
+        .blocks("module")
+        .filter_map(|block| Some((*by_name.get(block.label())?, block)));
+    // An edit moves everything after it, so the last block comes first.
+    for (link, block) in Vec::from_iter(blocks).into_iter().rev() {
+        let span = extent(file, &edited, block);
+        if let Some(new) = edit(link, &edited[span.clone()]) {
+            edited.replace_range(span, &new);
+            is_edited = true;
+        }
+    }
+    is_edited.then_some(edited)
+}
+
 impl Link {
-    /// The link for a block of `file`. None if its source or its version is anything but plain text.
-    pub fn new(file: &RelPath, block: &Block, to: &RelPath) -> Option<Self> {
+    /// Makes the link for the call `name` in `text`, which is the block's [`extent`] in `file`.
+    /// Returns `None` unless the source and the version are plain text, and the edit can be undone
+    /// exactly.
+    pub fn new(file: &RelPath, text: &str, name: &str, to: &RelPath) -> Option<Self> {
+        let block = &block_in(file, text, name)?;
         let literal = |name| {
             block
                 .attribute(name)
@@ -54,14 +94,16 @@ impl Link {
             align_around(&mut lines, version.line as usize - 1);
             lines == before
         });
-        Some(Self {
+        let link = Self {
             file: file.clone(),
-            name: block.label().to_owned(),
+            name: name.to_owned(),
             source: literal("source")?,
             version: literal("version")?,
             aligned: aligned && !is_json(file),
             to: to.clone(),
-        })
+        };
+        let edited = link.apply(text)?;
+        (hcl::parse(file, &edited).is_ok() && link.undo(&edited)? == text).then_some(link)
     }
 
     /// The file's text with the edit. None if the block is not as the link says that it was.
@@ -115,7 +157,7 @@ impl Link {
             text.replace_range(at..at + "\"//\"".len(), "\"version\"");
             return Some(text);
         }
-        let span = self.block(&text)?.span;
+        let span = block_in(&self.file, &text, &self.name)?.span;
         let Some(at) = text[span.clone()]
             .find(&format!("{COMMENT}version"))
             .map(|at| span.start + at)
@@ -140,15 +182,10 @@ impl Link {
         }
     }
 
-    fn block(&self, text: &str) -> Option<Block> {
-        let blocks = hcl::parse(&self.file, text).ok()?.blocks;
-        blocks
-            .into_iter()
-            .find(|block| block.kind == "module" && block.label() == self.name)
-    }
-
     fn attribute(&self, text: &str, name: &str) -> Option<Expr> {
-        self.block(text)?.attribute(name).cloned()
+        block_in(&self.file, text, &self.name)?
+            .attribute(name)
+            .cloned()
     }
 
     fn with_source(&self, text: &str, old: &str, new: &str) -> Option<String> {
@@ -164,6 +201,13 @@ impl Link {
             .concat(),
         )
     }
+}
+
+fn block_in(file: &RelPath, text: &str, name: &str) -> Option<Block> {
+    let blocks = hcl::parse(file, text).ok()?.blocks;
+    blocks
+        .into_iter()
+        .find(|block| block.kind == "module" && block.label() == name)
 }
 
 /// Quotes text as an HCL string, and escapes `${` and `%{` so that nothing in it is a template.
@@ -231,12 +275,31 @@ mod tests {
     use super::*;
 
     fn link(file: &str, text: &str) -> Option<Link> {
-        let file = RelPath::new(file);
-        Link::new(
-            &file,
-            &hcl::parse(&file, text).unwrap().blocks[0],
-            &RelPath::new("_vend_modules/a"),
-        )
+        let to = RelPath::new("_vend_modules/a");
+        Link::new(&RelPath::new(file), text, "m", &to)
+    }
+
+    #[test]
+    fn editing_all_calls_at_once_equals_editing_one_after_the_other() {
+        let native = |name| {
+            format!("  module \"{name}\" {{ # é\n  source  = \"a/b/c\"\n  version = \"~> 1\"\n}}\n")
+        };
+        let json = |name| format!(r#""{name}": {{"source": "a/b/c", "version": "> 1"}}"#);
+        let names = ["z", "kept", "m"];
+        for (file, text) in [
+            ("main.tf", names.map(native).concat()),
+            (
+                "main.tf.json",
+                format!(r#"{{"module": {{{}}}}}"#, names.map(json).join(", ")),
+            ),
+        ] {
+            let (file, to) = (RelPath::new(file), RelPath::new("_vend_modules/a"));
+            let [m, z] = ["m", "z"].map(|name| Link::new(&file, &text, name, &to).unwrap());
+            let edited = edit_all(&[&m, &z], &text, Link::apply).unwrap();
+            assert_eq!(edited, z.apply(&m.apply(&text).unwrap()).unwrap());
+            assert_eq!(edit_all(&[&m, &z], &edited, Link::undo).unwrap(), text);
+            assert_eq!(edit_all(&[&m, &z], &edited, Link::apply), None);
+        }
     }
 
     #[test]

@@ -23,7 +23,7 @@ use crate::model::provenance::Provenance;
 use crate::model::{ComponentId, Digest, Files, RelPath, Result, Version};
 
 pub use self::file::Conflicts;
-pub use self::link::Link;
+pub use self::link::{Link, extent};
 pub use self::nested::{LockedModule, Nested, copy_around};
 pub use self::overrides::{LockedCall, MODULES_DIR, redirections};
 pub use self::source::{LockedSource, Revision};

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::link::Link;
+use super::link::{Link, edit_all};
 use super::overrides::{self, LockedCall};
 use super::source::LockedSource;
 use crate::model::address::version_in;
@@ -58,12 +58,15 @@ impl Nested {
         content: Content,
         edit: fn(&Link, &str) -> Option<String>,
     ) -> Content {
-        self.links_in(file).fold(content, |content, link| {
-            match content.text(file).ok().and_then(|text| edit(link, text)) {
-                Some(text) => content.with_text(&text),
-                None => content,
-            }
-        })
+        let links = Vec::from_iter(self.links_in(file));
+        if links.is_empty() {
+            return content;
+        }
+        let text = content.text(file).ok();
+        match text.and_then(|text| edit_all(&links, text, edit)) {
+            Some(text) => content.with_text(&text),
+            None => content,
+        }
     }
 
     /// What the copies add to the digest of the version.

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::scan::{Scan, links_for, not_literal};
+use super::scan::{CallBlocks, Scan, not_literal};
 use crate::interface::{LoadedModule, is_module};
 use crate::manifest::drift::placed;
 use crate::model::files::{IgnoreRules, MemoryFiles};
@@ -147,6 +147,7 @@ pub fn require_safe_to_copy(draft: &Draft<'_>, folder: &RelPath, module: &RelPat
                 &is_vendored,
             )?)?;
         }
+        let mut blocks = CallBlocks::default();
         for open in &scan.open {
             if let Some(callee) = open
                 .call
@@ -154,14 +155,15 @@ pub fn require_safe_to_copy(draft: &Draft<'_>, folder: &RelPath, module: &RelPat
                 .filter(|callee| is_module(&files, callee))
             {
                 if open.is_ambiguous
-                    || links_for(
-                        &files,
-                        &folder,
-                        &open.dir,
-                        &open.call.name,
-                        &RelPath::new(COPIES_DIR),
-                    )
-                    .is_none()
+                    || blocks
+                        .links(
+                            &files,
+                            &folder,
+                            &open.dir,
+                            &open.call.name,
+                            &RelPath::new(COPIES_DIR),
+                        )
+                        .is_none()
                 {
                     return not_literal()
                         .prefixed(&format!(

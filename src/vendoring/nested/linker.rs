@@ -11,11 +11,11 @@ use rayon::prelude::*;
 
 use super::packages::{self, ModulePackage, Packages};
 use super::precedents::Precedents;
-use super::scan::{OpenCall, Scan, links_for, not_literal};
+use super::scan::{CallBlocks, OpenCall, Scan, not_literal};
 use super::store;
 use crate::fetch;
 use crate::interface::{Callee, modules_in};
-use crate::manifest::lock::{Nested, copy_around};
+use crate::manifest::lock::{Link, Nested, copy_around};
 use crate::model::generated::COPIES_DIR;
 use crate::model::settings::NestedModules;
 use crate::model::text::list;
@@ -172,12 +172,14 @@ impl Linker {
                 }
                 cycle => version.warnings.extend(cycle.map(as_warning)),
             }
+            let mut blocks = CallBlocks::default();
+            let mut links = BTreeSet::new();
             for call in &scan.open {
                 match self.decide(draft, version, call) {
                     Ok(Decision::Leave) => {}
                     Ok(Decision::Wait) => version.is_done = false,
                     Ok(Decision::Copy(package, subdir)) => {
-                        version.link(draft, call, &package, &subdir)?;
+                        links.extend(version.copy(draft, &mut blocks, call, &package, &subdir)?);
                     }
                     Err(_)
                         if self.options.locking == Locking::Frozen
@@ -193,6 +195,7 @@ impl Linker {
                         .extend(why.into_iter().map(|why| left_open(call, why))),
                 }
             }
+            version.point_at_copies(draft, links)?;
             version.scan = Some(scan);
         }
         if self.packages.count() > MAX_PACKAGES {
@@ -272,14 +275,16 @@ impl Linker {
 }
 
 impl OpenVersion {
-    /// Gives the version a copy of the package unless it has one, and points the call at that copy.
-    fn link(
+    /// Gives the version a copy of the package unless it has one, and returns the links that point
+    /// the call at that copy.
+    fn copy(
         &mut self,
         draft: &mut Draft<'_>,
+        blocks: &mut CallBlocks,
         open: &OpenCall,
         package: &ModulePackage,
         subdir: &RelPath,
-    ) -> Result<()> {
+    ) -> Result<Vec<Link>> {
         let nested = &draft.lock.targets[&self.dir].nested;
         let known = nested
             .copies
@@ -289,7 +294,7 @@ impl OpenVersion {
         let place = known
             .clone()
             .unwrap_or_else(|| free_place(draft, &self.dir, package));
-        let Some(links) = links_for(
+        let Some(links) = blocks.links(
             &draft.files(),
             &self.dir,
             &open.dir,
@@ -297,7 +302,7 @@ impl OpenVersion {
             &place.join(subdir.as_str()),
         ) else {
             self.warnings.push(left_open(open, not_literal()));
-            return Ok(());
+            return Ok(Vec::new());
         };
         if known.is_none() {
             let depth = copy_around(&open.dir.seen_from(&self.dir))
@@ -320,37 +325,39 @@ impl OpenVersion {
                 draft.put(&file, Some(content))?;
             }
         }
-        for link in links {
-            let file = self.dir.join(link.file.as_str());
-            let only_this = Nested {
-                links: [link.clone()].into(),
-                ..Nested::default()
-            };
-            let content = draft
-                .files()
-                .read(&file)?
-                .map(|content| only_this.linked(&link.file, content));
-            if let Some(locked) = draft.lock.targets.get_mut(&self.dir) {
-                if let Some(content) = content.as_ref().filter(|_| locked.owns(&link.file)) {
-                    locked
-                        .nested
-                        .rewritten
-                        .insert(link.file.clone(), content.digest());
-                }
-                locked
-                    .nested
-                    .copies
-                    .insert(place.clone(), package.key.clone());
-                // One of the user's own files may have called something else under this name before.
-                locked
-                    .nested
-                    .links
-                    .retain(|old| old.file != link.file || old.name != link.name);
-                locked.nested.links.insert(link);
+        if let Some(locked) = draft.lock.targets.get_mut(&self.dir) {
+            locked.nested.copies.insert(place, package.key.clone());
+        }
+        self.is_done = false;
+        Ok(links)
+    }
+
+    /// Makes the edits of the links, one file at a time, and adds the links to the lock.
+    fn point_at_copies(&self, draft: &mut Draft<'_>, links: BTreeSet<Link>) -> Result<()> {
+        let new = Nested {
+            links,
+            ..Nested::default()
+        };
+        let calls = BTreeSet::from_iter(new.links.iter().map(|link| (&link.file, &link.name)));
+        for name in BTreeSet::from_iter(new.links.iter().map(|link| &link.file)) {
+            let file = self.dir.join(name.as_str());
+            let content = draft.files().read(&file)?;
+            let content = content.map(|content| new.linked(name, content));
+            if let Some(locked) = draft.lock.targets.get_mut(&self.dir)
+                && let Some(content) = &content
+                && locked.owns(name)
+            {
+                let rewritten = &mut locked.nested.rewritten;
+                rewritten.insert(name.clone(), content.digest());
             }
             draft.put(&file, content)?;
         }
-        self.is_done = false;
+        if let Some(locked) = draft.lock.targets.get_mut(&self.dir) {
+            // One of the user's own files may have called something else under the same name before.
+            let links = &mut locked.nested.links;
+            links.retain(|old| !calls.contains(&(&old.file, &old.name)));
+            links.extend(new.links.iter().cloned());
+        }
         Ok(())
     }
 

@@ -1,9 +1,10 @@
 //! Finds the calls that leave a version, and works out the edits that would point one at a copy.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use crate::interface::{LoadedModule, ModuleCall, is_module, is_terraform_file, load_tree};
-use crate::manifest::lock::{Link, Nested, copy_around};
+use crate::manifest::lock::{Link, Nested, copy_around, extent};
 use crate::model::generated::is_redirection;
 use crate::model::secret::has_credentials;
 use crate::model::{Diagnostic, Files, RelPath, Result};
@@ -106,48 +107,82 @@ impl Scan {
     }
 }
 
-/// Works out the edits that point the call `name` in `dir` at the folder `to`, which is relative to
-/// `top`. Returns `None` unless each edit can be undone exactly without storing a secret in the
-/// lock.
-pub fn links_for(
-    files: &dyn Files,
-    top: &RelPath,
-    dir: &RelPath,
-    name: &str,
-    to: &RelPath,
-) -> Option<Vec<Link>> {
-    let mut links = Vec::new();
-    for file in files
-        .walk(dir, &|_| false)
-        .ok()?
-        .iter()
-        .filter(|file| is_terraform_file(file) && !is_redirection(file))
-    {
-        let text = files.text(file).ok()??;
-        if !text.contains(name) {
-            continue;
-        }
-        let parsed = hcl::parse(file, &text).ok()?;
-        let sets_it = |block: &&hcl::Block| {
-            block.label() == name
-                && (block.attribute("source").is_some() || block.attribute("version").is_some())
-        };
-        let block = match Vec::from_iter(parsed.blocks("module").filter(sets_it))[..] {
-            [] => continue,
-            [block] => block,
-            _ => return None,
-        };
-        let link = Link::new(&file.seen_from(top), block, to)?;
-        let edited = link.apply(&text)?;
-        let is_sound = hcl::parse(file, &edited).is_ok()
-            && link.undo(&edited)? == text
-            && !link.source.as_deref().is_some_and(has_credentials);
-        links.push(is_sound.then_some(link)?);
-    }
-    Some(links)
+/// Makes the links for calls, and reads each folder only once. The files must not change while this
+/// is in use.
+#[derive(Default)]
+pub struct CallBlocks(BTreeMap<RelPath, Option<Vec<CallingFile>>>);
+
+/// A Terraform file with the place of each `module` block that sets a source or a version.
+struct CallingFile {
+    path: RelPath,
+    text: String,
+    /// The blocks by the name of their call, or `None` if the file cannot be parsed.
+    blocks: Option<BTreeMap<String, Vec<Range<usize>>>>,
 }
 
-/// Why `links_for` gave no links.
+impl CallBlocks {
+    /// Works out the edits that point the call `name` in `dir` at the folder `to`, which is
+    /// relative to `top`. Returns `None` unless each edit can be undone exactly without storing a
+    /// secret in the lock.
+    pub fn links(
+        &mut self,
+        files: &dyn Files,
+        top: &RelPath,
+        dir: &RelPath,
+        name: &str,
+        to: &RelPath,
+    ) -> Option<Vec<Link>> {
+        let folder = self
+            .0
+            .entry(dir.clone())
+            .or_insert_with(|| CallingFile::all(files, dir));
+        let mut links = Vec::new();
+        for file in folder.as_ref()? {
+            let span = match &file.blocks {
+                None if file.text.contains(name) => return None,
+                None => continue,
+                Some(blocks) => match blocks.get(name).map(Vec::as_slice) {
+                    None => continue,
+                    Some([span]) => span.clone(),
+                    Some(_) => return None,
+                },
+            };
+            let link = Link::new(&file.path.seen_from(top), &file.text[span], name, to)?;
+            if link.source.as_deref().is_some_and(has_credentials) {
+                return None;
+            }
+            links.push(link);
+        }
+        Some(links)
+    }
+}
+
+impl CallingFile {
+    fn all(files: &dyn Files, dir: &RelPath) -> Option<Vec<Self>> {
+        let paths = files.walk(dir, &|_| false).ok()?.into_iter();
+        paths
+            .filter(|path| is_terraform_file(path) && !is_redirection(path))
+            .map(|path| Self::read(files, path))
+            .collect()
+    }
+
+    fn read(files: &dyn Files, path: RelPath) -> Option<Self> {
+        let text = files.text(&path).ok()??;
+        let blocks = hcl::parse(&path, &text).ok().map(|parsed| {
+            let mut blocks: BTreeMap<String, Vec<_>> = BTreeMap::new();
+            for block in parsed.blocks("module") {
+                if block.attribute("source").is_some() || block.attribute("version").is_some() {
+                    let spans = blocks.entry(block.label().to_owned()).or_default();
+                    spans.push(extent(&path, &text, block));
+                }
+            }
+            blocks
+        });
+        Some(Self { path, text, blocks })
+    }
+}
+
+/// Explains why [`CallBlocks::links`] gave no links.
 pub fn not_literal() -> Diagnostic {
     Diagnostic::error("its source or version is computed, or holds credentials").hint(
         "have both written as plain text on lines of their own, and let git or Terraform's \

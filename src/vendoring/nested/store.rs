@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 
-use super::scan::{links_for, not_literal};
+use super::scan::{CallBlocks, not_literal};
 use crate::manifest::drift::Drift;
 use crate::manifest::lock::{LockedModule, redirections};
 use crate::model::generated::is_redirection;
@@ -125,20 +125,22 @@ pub(super) fn install(
 pub(super) fn leave_format_2(draft: &mut Draft<'_>, dir: &RelPath) -> Result<bool> {
     let locked = &draft.lock.targets[dir];
     let copies = draft.lock.copies_of(dir, locked);
+    let mut blocks = CallBlocks::default();
     for (top, calls) in copies
         .iter()
         .map(|(place, module)| (place, &module.calls))
         .chain([(dir, &locked.calls)])
     {
         for call in calls {
-            if links_for(
-                &draft.files(),
-                top,
-                &top.join(call.file.parent().as_str()),
-                &call.name,
-                &call.module,
-            )
-            .is_none()
+            if blocks
+                .links(
+                    &draft.files(),
+                    top,
+                    &top.join(call.file.parent().as_str()),
+                    &call.name,
+                    &call.module,
+                )
+                .is_none()
             {
                 let why = not_literal().prefixed(&format!(
                     "{dir} keeps its override files, since module `{}` cannot be rewritten: ",
