@@ -9,7 +9,10 @@ use crate::git::Remote;
 use crate::history::receipt::{BRANCH, Receipt};
 use crate::history::record::Move;
 use crate::history::{Record, Timeline};
-use crate::model::{Diagnostic, Error, InstanceId, RelPath, Result, Suggestion, Version};
+use crate::model::text::list;
+use crate::model::{
+    Diagnostic, Error, InstanceId, PipelineName, RelPath, Result, Stage, Suggestion, Version,
+};
 use crate::policy::destination::moved_tag;
 use crate::policy::lockstep::admission::Violation;
 use crate::policy::lockstep::applying::CodeKind;
@@ -17,7 +20,7 @@ use crate::project::{AppliedHistory, ApplySelection, Project, Selector, Snapshot
 use crate::receipts;
 use crate::receipts::CodeOnDisk;
 use crate::stacks::unpinned::UnpinnedCode;
-use crate::stacks::{Code, Instance};
+use crate::stacks::{Code, Instance, ObstacleKind};
 use crate::vendoring::upstream::remote_source;
 
 pub struct Request {
@@ -66,6 +69,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     require_stages(&snapshot, &selection)?;
     require_no_later_apply(&snapshot, &selection, head, remote.as_ref())?;
     let verdicts = [
+        unordered(&snapshot, &selection.instances),
         unpinned(&snapshot, &selection, head),
         pinned(&snapshot, &selection.instances),
     ];
@@ -98,6 +102,71 @@ fn require_stages(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>) -> Re
         ))
         .hint("a stack that waits for nothing goes into a stage with `ordered: false`")
     }))
+}
+
+/// Handles the remote modules whose applies cannot be ordered, so that none passes in silence.
+///
+/// A version that vend cannot work out refuses the apply, because that version may be one that the
+/// previous stage never ran. A range, and a module that no earlier stage pins, are only mentioned.
+fn unordered(snapshot: &Snapshot<'_>, selected: &[&Instance]) -> Result<()> {
+    let mut refusals = Vec::new();
+    let (mut loose, mut alone) = (Vec::new(), BTreeSet::new());
+    for instance in selected.iter().filter(|instance| instance.enabled) {
+        let Some(stage) = &instance.stage else {
+            continue;
+        };
+        let earlier = snapshot.project.pipeline.before(stage);
+        let is_earlier = |other: &Instance| is_in_any(other, earlier, instance.pipeline.as_ref());
+        if earlier.is_empty() {
+            continue;
+        }
+        let obstacle = instance.obstacle().map(|obstacle| obstacle.kind);
+        match (&instance.component, &instance.version) {
+            (Some(component), Some(_)) => {
+                if !snapshot.stacks.of(component).any(is_earlier) {
+                    alone.insert(component);
+                }
+            }
+            _ if instance.dir().is_some() => {}
+            _ if matches!(
+                obstacle,
+                Some(ObstacleKind::Range | ObstacleKind::NoVersion)
+            ) =>
+            {
+                loose.push(&instance.id);
+            }
+            _ if instance.is_tracked() || !snapshot.stacks.instances.iter().any(is_earlier) => {}
+            _ => refusals.push(
+                Diagnostic::error(format!(
+                    "vend cannot tell which version {} runs, or whether an earlier stage has \
+                     applied that version",
+                    instance.id
+                ))
+                .or_at(instance.location())
+                .hint("write the version in a file, and not in an environment variable or a flag")
+                .hint("to order only the stack's other code, name that code with `--instance`"),
+            ),
+        }
+    }
+    let observer = snapshot.project.observer;
+    observer.notice_all((!loose.is_empty()).then(|| {
+        Diagnostic::warning(format!(
+            "these modules have no exact version, so they wait for no earlier stage: {}",
+            list(loose)
+        ))
+        .hint("pin each of them to one version")
+    }));
+    observer.notice_all((!alone.is_empty()).then(|| {
+        Diagnostic::note(format!(
+            "no earlier stage pins {}, so there is no apply to wait for",
+            list(alone)
+        ))
+    }));
+    Error::unless_empty(refusals)
+}
+
+fn is_in_any(instance: &Instance, stages: &[Stage], pipeline: Option<&PipelineName>) -> bool {
+    instance.pipeline.as_ref() == pipeline && stages.iter().any(|stage| instance.is_in(stage))
 }
 
 /// Fails if the stack has applied a newer commit than this one. This job was then overtaken, and
@@ -237,13 +306,7 @@ fn require_an_order(
         ..
     } = user;
     let earlier = snapshot.project.pipeline.before(stage);
-    let is_earlier = |other: &&Instance| {
-        other.pipeline == *pipeline
-            && other
-                .stage
-                .as_ref()
-                .is_some_and(|stage| earlier.contains(stage))
-    };
+    let is_earlier = |other: &&Instance| is_in_any(other, earlier, pipeline.as_ref());
     if let Some(pinned) = snapshot
         .stacks
         .of(component)

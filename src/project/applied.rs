@@ -159,13 +159,19 @@ impl UnpinnedFolder {
                 && ![SETTINGS_FILE, LOCK_FILE].contains(&file.as_str())
         });
         if files.is_empty() {
+            let others = unpinned::all(snapshot.inputs(), &snapshot.stacks)?;
+            let other = others
+                .iter()
+                .filter(|other| other.id.stack == code.id.stack && other.dir != code.dir)
+                .max_by_key(|other| other.var_files.is_some());
+            let example = other.map_or("NAME", |other| &other.id.name);
             return Diagnostic::error(format!("no code of {} is committed", code.dir))
                 .at(&code.dir)
                 .hint("commit the folder, or vendor it with `vend pull`")
-                .hint(
+                .hint(format!(
                     "if a script fetches that folder, vend cannot order it; name the stack's \
-                     other code with `--instance`",
-                )
+                     other code in `vend ready` and `vend applied`, as in `--instance {example}`"
+                ))
                 .fail();
         }
         Ok(CommittedCode(files))

@@ -86,3 +86,43 @@ fn a_version_folder_that_differs_from_the_lock_refuses() {
     project.merge_edit("modules/web-1.0.0/main.tf", "# edited\n");
     project.refuses("ready --stage prod", "differs from the lock");
 }
+
+#[test]
+fn a_pin_that_cannot_be_ordered_never_passes_in_silence() {
+    let remote = "git::https://github.com/acme/modules//web";
+    for (source, code, words) in [
+        (r#"?ref=${get_env("TAG")}"#, 1, "cannot tell which version"),
+        ("", 0, "no exact version"),
+        ("?ref=v1.0.0", 0, "no earlier stage pins"),
+    ] {
+        let project = Dir::project();
+        let unit = |source: &str| format!("terraform {{\n  source = \"{source}\"\n}}\n");
+        project
+            .write("modules/app/main.tf", "# one\n")
+            .write("staging/terragrunt.hcl", unit("../modules/app"))
+            .write("prod/terragrunt.hcl", unit(&format!("{remote}{source}")))
+            .commit("Start");
+        project.vend("ready --stack prod").exits(code).says(words);
+
+        // The first stage waits for nobody, whatever it runs.
+        project
+            .write("dev/terragrunt.hcl", unit(&format!("{remote}{source}")))
+            .commit("Add dev");
+        project.vend("ready --stack dev").ok().omits(words);
+    }
+}
+
+#[test]
+fn a_folder_that_a_script_fetches_is_refused_with_a_selector_that_works() {
+    let project = Dir::project();
+    project
+        .write("app/main.tf", call("./vendor/web"))
+        .write("app/dev.tfvars", "")
+        .write("app/prod.tfvars", "")
+        .write(".gitignore", "vendor/\n")
+        .commit("Start");
+    project.refuses("ready --stack app:prod", "`--instance root`");
+    project.vend("ready -s app:prod --instance root").exits(3);
+    project.vend("applied -s app:dev --instance root").ok();
+    project.vend("ready -s app:prod --instance root").ok();
+}
