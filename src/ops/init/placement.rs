@@ -177,26 +177,37 @@ fn root_for_all_stages(inputs: Inputs<'_>, stacks: &Stacks) -> Option<String> {
     })
 }
 
-/// Names the stacks whose path has the names of two stages, since either may be the true one.
+/// Names the stacks whose stage is a guess, such as those whose path has the names of two stages.
 pub fn warn_of_doubtful(stacks: &Stacks, settings: &[StageSettings]) -> Option<Diagnostic> {
     let is_known = |stage: &Stage| settings.iter().any(|known| known.name == *stage);
+    let evidence = stages::find(&stacks.roots);
     let mut doubtful = Vec::new();
     for stack in &stacks.root_stacks {
         let named = stages::named_in(&RelPath::new(&stack.listed_as));
-        if let Some(stage) = stack.stage.as_ref().filter(|stage| named.contains(stage))
-            && named.iter().any(|other| other != stage && is_known(other))
-        {
-            doubtful.push(format!("{} is in {stage}", stack.name));
+        let Some(stage) = stack.stage.as_ref().filter(|stage| named.contains(stage)) else {
+            continue;
+        };
+        let deciding = evidence.most_specific(&stack.dir);
+        if named.iter().any(|other| other != stage && is_known(other)) {
+            doubtful.push(format!(
+                "{} is in {stage}, but its path names more than one stage",
+                stack.name
+            ));
+        } else if deciding.is_some_and(|(name, _)| evidence.guesses.contains(name)) {
+            doubtful.push(format!(
+                "{} is in {stage}, but no other stage has a stack that is named like it",
+                stack.name
+            ));
         }
     }
     (!doubtful.is_empty()).then(|| {
         Diagnostic::warning(format!(
-            "the names of {} could mean more than one stage",
+            "vend is unsure of the stage of {}",
             count(doubtful.len(), "stack")
         ))
         .details(doubtful)
         .hint(format!(
-            "if one of these is wrong, list it under `stacks` of its stage in {SETTINGS_FILE}"
+            "if one of these is wrong, correct `stacks` under the stages in {SETTINGS_FILE}"
         ))
     })
 }

@@ -91,6 +91,9 @@ pub struct StageEvidence {
     pub whole_names: Vec<String>,
     /// For each stage, the globs that match its stacks.
     pub globs: BTreeMap<Stage, BTreeSet<String>>,
+    /// The names that were given a stage although the stage's word may only describe something
+    /// else, as in `dev-desktops` beside `backup-staging` and `backup-prod`.
+    pub guesses: BTreeSet<RelPath>,
     /// The names that stand for a stage, each with that stage and the word that spells it.
     names: BTreeMap<RelPath, (Stage, String)>,
 }
@@ -201,13 +204,17 @@ pub fn find(paths: &BTreeSet<RelPath>) -> StageEvidence {
             .or_default()
             .push(folder);
     }
-    // Beside names that are stages beyond doubt, so is `mac-staging`, whatever its shape.
+    // Beside names that are stages beyond doubt, so is `mac-staging`. `prod-eu` probably is too.
     for mention in mentions
         .iter()
         .filter(|mention| folders_with_stages.contains(&mention.folder))
     {
         if PLAIN.contains(&mention.stage.as_str()) {
             found.stages.insert(mention.stage.clone());
+            let after_word = mention.rest.rsplit(' ').next().unwrap_or_default();
+            if after_word.contains(char::is_alphabetic) && !found.names.contains_key(mention.path) {
+                found.guesses.insert(mention.path.clone());
+            }
             found
                 .names
                 .entry(mention.path.clone())

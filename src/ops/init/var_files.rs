@@ -58,7 +58,12 @@ pub fn find(snapshot: &Snapshot<'_>, of_roots: &StageEvidence) -> Result<VarFile
             .iter()
             .filter(|(pattern, _)| pattern.is_within(&dir.parent()) && !pattern.is_within(dir))
             .peekable();
-        if beside.peek().is_none() {
+        let names_a_stage = |file: &RelPath| {
+            file.is_within(dir) && !stages::named_in(&stem(&file.seen_from(dir))).is_empty()
+        };
+        // A root with a stage's var file in its own folder does not borrow those of its neighbours.
+        let mut var_files = files.iter().filter(|file| file.name().contains(".tfvars"));
+        if beside.peek().is_none() || var_files.any(names_a_stage) {
             continue;
         }
         let module = Module::read_leniently(snapshot.files, dir)?;

@@ -138,7 +138,7 @@ impl<'a> Runs<'a> {
 
     fn var_files(&mut self) -> Result<VarFiles> {
         let found = VarFiles::of(self.inputs.files, self.membership, &self.folder.module)?;
-        self.reads.extend(found.paths().cloned());
+        self.reads.extend(found.reads.iter().cloned());
         Ok(found)
     }
 

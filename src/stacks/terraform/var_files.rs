@@ -28,6 +28,8 @@ pub struct VarFile {
     /// The root's variables that the file sets. A file that cannot be read, such as an encrypted
     /// one, sets none.
     sets: BTreeSet<String>,
+    /// The variables that the file sets and the root does not declare.
+    undeclared: BTreeSet<String>,
     /// Whether the file sets only variables that the root does not declare. For a root with no
     /// variables this counts only if the root is the top folder, which contains every var file of
     /// the project.
@@ -46,6 +48,8 @@ pub struct VarFiles {
     pub own: Vec<VarFile>,
     pub common: Vec<VarFile>,
     pub backends: Vec<VarFile>,
+    /// Every file that was read to sort the var files.
+    pub reads: Vec<RelPath>,
 }
 
 /// Whether a file must be passed on the command line, as opposed to being loaded automatically.
@@ -62,7 +66,9 @@ impl VarFiles {
             .map(|(_, variable)| variable.label())
             .collect();
         let mut found = Self::default();
-        for path in paths_below(files, &root.dir)? {
+        let (paths, inner_roots) = paths_below(files, &root.dir)?;
+        for path in paths {
+            found.reads.push(path.clone());
             let file = VarFile::read(files, membership, &root.dir, path, &declared)?;
             if file.path.name().contains(".tfbackend")
                 || (file.stem.contains("backend") && file.sets.is_empty())
@@ -70,19 +76,41 @@ impl VarFiles {
                 found.backends.push(file);
             } else if file.stage.is_none() && COMMON.contains(&file.label.as_str()) {
                 found.common.push(file);
-            } else if file.stem != "terraform" && !file.is_for_another_root {
+            } else if file.stem != "terraform"
+                && !file.is_for_another_root
+                && !found.is_for_inner_root(files, &file, &inner_roots)?
+            {
                 found.own.push(file);
             }
         }
         Ok(found)
     }
 
-    pub fn paths(&self) -> impl Iterator<Item = &RelPath> {
-        self.own
-            .iter()
-            .chain(&self.common)
-            .chain(&self.backends)
-            .map(|file| &file.path)
+    /// Whether a file such as `env/dev-db.tfvars` is for the root in the subfolder `db`. The file
+    /// must be named after that root, and that root must declare more of the file's variables.
+    fn is_for_inner_root(
+        &mut self,
+        files: &dyn Files,
+        file: &VarFile,
+        inner_roots: &BTreeSet<RelPath>,
+    ) -> Result<bool> {
+        let as_words = |name: &str| format!("-{}-", name.replace(['_', '.', '/'], "-"));
+        let is_named = |dir: &&RelPath| as_words(&file.stem).contains(&as_words(dir.name()));
+        if file.undeclared.is_empty() {
+            return Ok(false);
+        }
+        for dir in inner_roots.iter().filter(is_named) {
+            let inner = Module::read_leniently(files, dir)?;
+            let code = files.walk(dir, &|_| false)?.into_iter();
+            self.reads.extend(code.filter(is_terraform_file));
+            let fitting = inner.blocks("variable").filter(|(_, variable)| {
+                file.sets.contains(variable.label()) || file.undeclared.contains(variable.label())
+            });
+            if fitting.count() > file.sets.len() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// Groups the files of a root that serves several stages. A file with no stage also gets a run
@@ -205,20 +233,19 @@ impl VarFile {
                 .collect(),
             _ => Vec::new(),
         };
+        let (sets, undeclared): (BTreeSet<_>, BTreeSet<_>) = attributes
+            .into_iter()
+            .partition(|name| declared.contains(name.as_str()));
         Ok(Self {
             stem: stem.to_owned(),
             label: label.to_owned(),
             stage: membership.stage(&clues)?,
             pipeline: membership.pipeline(&path, None),
-            is_for_another_root: !attributes.is_empty()
-                && (root.is_root() || !declared.is_empty())
-                && attributes
-                    .iter()
-                    .all(|name| !declared.contains(name.as_str())),
-            sets: attributes
-                .into_iter()
-                .filter(|name| declared.contains(name.as_str()))
-                .collect(),
+            is_for_another_root: sets.is_empty()
+                && !undeclared.is_empty()
+                && (root.is_root() || !declared.is_empty()),
+            sets,
+            undeclared,
             path,
         })
     }
@@ -263,9 +290,9 @@ fn stage_in<'n>(name: &str, stages: &'n StageNames) -> Option<&'n Stage> {
         .find_map(|word| stages.recognise(word))
 }
 
-/// Lists the candidate files below a root. Files that belong to another root in a subfolder are
-/// left out.
-fn paths_below(files: &dyn Files, root: &RelPath) -> Result<Vec<RelPath>> {
+/// Lists the candidate files below a root, and the subfolders that may be roots themselves. The
+/// files inside those subfolders are left out.
+fn paths_below(files: &dyn Files, root: &RelPath) -> Result<(Vec<RelPath>, BTreeSet<RelPath>)> {
     let depth = root.segments().count() + MAX_DEPTH;
     let mut found = files.walk(root, &|dir| {
         dir.segments().count() < depth && super::is_own(dir, &[]) && dir.name() != "modules"
@@ -279,5 +306,5 @@ fn paths_below(files: &dyn Files, root: &RelPath) -> Result<Vec<RelPath>> {
     found.retain(|file| {
         is_given_file(file) && file.ancestors().all(|above| !other_roots.contains(&above))
     });
-    Ok(found)
+    Ok((found, other_roots))
 }

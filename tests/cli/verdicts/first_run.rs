@@ -47,8 +47,62 @@ fn the_most_specific_name_decides_and_init_says_where_it_had_to_choose() {
         placed(&project),
         "net=dev net=prod shop-dev=dev shop-prod=prod dev=dev iam=prod"
     );
-    run.says("could mean more than one stage")
+    run.says("unsure of the stage")
         .says("aws/data-production/shop-dev is in dev");
+}
+
+#[test]
+fn a_stage_word_that_may_describe_something_else_is_a_guess() {
+    let (_, run) = init(&["tf/backup-staging", "tf/backup-prod", "tf/dev-desktops"]);
+    run.says("unsure of the stage of 1 stack")
+        .says("tf/dev-desktops is in dev");
+}
+
+/// Writes a root that declares the variables, and calls a module.
+fn root_with(project: &Dir, folder: &str, variables: &[&str]) {
+    let declare = |name| format!("variable \"{name}\" {{}}\n");
+    let declared: String = variables.iter().map(declare).collect();
+    let code = root(folder, &format!("{MODULE}?ref=v1.0.0")) + &declared;
+    project.write(&format!("{folder}/main.tf"), code);
+}
+
+#[test]
+fn a_var_file_that_is_named_after_an_inner_root_makes_no_stack_of_the_outer_root() {
+    let project = Dir::project();
+    root_with(&project, "app", &["project", "size"]);
+    root_with(&project, "app/db", &["project", "tier"]);
+    for stage in ["dev", "prod"] {
+        project
+            .write(
+                &format!("app/env/{stage}.tfvars"),
+                "project = 1\nsize = 1\n",
+            )
+            .write(
+                &format!("app/env/{stage}-db.tfvars"),
+                "project = 1\ntier = 1\n",
+            );
+    }
+    project.vend("init").ok();
+    assert_eq!(
+        placed(&project),
+        "db:dev=dev db:prod=prod app:dev=dev app:prod=prod"
+    );
+
+    // A leftover variable alone does not give a file away.
+    project.write("app/env/prod-db.tfvars", "project = 1\nsize = 1\nold = 1\n");
+    assert!(placed(&project).contains("app:prod-db=prod"));
+}
+
+#[test]
+fn a_root_with_its_own_var_file_does_not_get_those_of_a_neighbour() {
+    let project = Dir::project();
+    root_with(&project, "forms", &["account"]);
+    root_with(&project, "hub", &["account"]);
+    for file in ["forms/vars/dev", "forms/vars/prod", "hub/vars/integration"] {
+        project.write(&format!("{file}.tfvars"), "account = 1\n");
+    }
+    project.vend("init").ok().says("no stage for 1 stack: hub");
+    assert_eq!(placed(&project), "forms:dev=dev forms:prod=prod hub=-");
 }
 
 #[test]
