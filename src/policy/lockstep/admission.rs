@@ -486,8 +486,19 @@ impl<'a> Lockstep<'a> {
             ))
             .hint(take_next()),
             Blocked::NeverRan => {
+                let leads = |own: &&Version| {
+                    let mut earlier = self.pins(previous).into_iter();
+                    earlier.all(|pin| self.order.is_newer(own, pin))
+                };
+                let may_be_unrelated = self.pins(stage).iter().any(leads).then(|| {
+                    format!(
+                        "{stage} is ahead of {previous} already; if their stacks are unrelated, \
+                         put them in separate pipelines with `layout` in vend.yaml"
+                    )
+                });
                 Diagnostic::error(format!("{previous} has not run {component} {version}"))
                     .hint(catch_up())
+                    .hints(may_be_unrelated)
             }
             Blocked::RolledBack => {
                 Diagnostic::error(format!("{previous} rolled back from {component} {version}"))
