@@ -42,7 +42,7 @@ impl Walk {
         let stage_of = |stack: usize| self.main.stacks[stack].stage;
         let is_in_two_stages = stage_of(stack) != stage_of(other);
 
-        match self.dice.below(22) {
+        let change = match self.dice.below(22) {
             0..=2 if is_in_two_stages => Change::Pins(vec![(stack, version), (other, version)]),
             3..=5 => Change::Add {
                 stage: self.dice.below(STAGES),
@@ -59,7 +59,12 @@ impl Walk {
             16 => Change::SwitchMode,
             17 => Change::SwitchSoak,
             _ => Change::Pins(vec![(stack, version)]),
+        };
+        let after = self.main.after(&change, Age::Old);
+        if after.has_namesake && !self.tool.allows_stranger(&after) {
+            return Change::Pins(vec![(stack, version)]);
         }
+        change
     }
 
     pub fn edit(&self, old: &Oracle, change: &Change) {

@@ -90,7 +90,7 @@ impl Walk {
                 errors,
                 "in a sparse checkout"
             ),
-            2 => {
+            2 if self.tool.allows_stranger(&branch) => {
                 let (path, text) = self.tool.stranger("third", 1001);
                 assert_eq!(
                     project.write(&path, text).errors("--base main"),

@@ -120,6 +120,12 @@ impl Tool {
         }
     }
 
+    /// Whether a [`Self::stranger`] can be told from the component itself. If prod has no other
+    /// stack, a remote module of the same name looks like the component at a new address.
+    pub fn allows_stranger(self, oracle: &Oracle) -> bool {
+        self == Self::Atmos || !oracle.in_stage(2).is_empty()
+    }
+
     /// The path and text of a stack in prod that runs another module of the same short name.
     pub fn stranger(self, owner: &str, address: usize) -> (String, String) {
         (
