@@ -151,6 +151,26 @@ impl Remote<'_> {
         Ok(text.split('\t').next().and_then(|id| id.parse().ok()))
     }
 
+    /// Returns the newest commit of the remote's default branch, and fetches that commit if this
+    /// clone lacks it. Returns `None` if the remote has no such branch.
+    pub fn fetch_default_tip(&self, chosen: Option<&str>) -> Result<Option<Oid>> {
+        let name = match self.repo.default_branch(chosen)? {
+            Some(default) => format!("refs/heads/{}", default.name),
+            // A checkout of one commit may have no branch at all.
+            None => "HEAD".to_owned(),
+        };
+        let text = self.talk(&["ls-remote", &self.name, &name])?;
+        let mut refs = text.lines().filter_map(|line| line.split_once('\t'));
+        let found = refs.find(|(_, listed)| *listed == name);
+        let Some(tip) = found.and_then(|(id, _)| id.parse().ok()) else {
+            return Ok(None);
+        };
+        if self.repo.commit_if_present(tip)?.is_none() {
+            self.fetch_commit(tip)?;
+        }
+        Ok(Some(tip))
+    }
+
     /// Fetches every branch whose name has one of these prefixes. It is no error if there is none.
     pub fn fetch(&self, prefixes: &[&str], options: &[&str]) -> Result<()> {
         let refspecs: Vec<String> = prefixes

@@ -66,6 +66,18 @@ impl Ledger {
         }
     }
 
+    /// Takes in the rejections, and their undoing, among the records of another commit.
+    pub fn add_rejections(&mut self, records: &[Arc<Stored>]) {
+        let is_new = |stored: &&Arc<Stored>| {
+            stored.record.range().is_some() && self.rejections.iter().all(|own| own.id != stored.id)
+        };
+        let new = Vec::from_iter(records.iter().filter(is_new).cloned());
+        if !new.is_empty() {
+            self.rejections.extend(new);
+            self.rejections.sort_by_key(|stored| stored.record.time);
+        }
+    }
+
     pub fn all(sources: Sources<'_>) -> Ledgers {
         let Sources {
             stacks,

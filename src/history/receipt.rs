@@ -363,12 +363,17 @@ impl Receipts {
 
     /// The last successful run of a stack, whichever instances it was for.
     pub fn last_success_in(&self, stack: &str) -> Option<&Receipt> {
+        self.last_in(stack, RunResult::Success)
+    }
+
+    /// The last run of a stack that had this result.
+    pub fn last_in(&self, stack: &str, result: RunResult) -> Option<&Receipt> {
         self.by_stack
             .get(stack)?
             .values()
             .flatten()
             .map(AsRef::as_ref)
-            .filter(|receipt| receipt.is_success())
+            .filter(|receipt| receipt.run.result == result)
             .max_by_key(|receipt| receipt.run.time)
     }
 

@@ -6,9 +6,9 @@ use git2::Oid;
 use serde::Serialize;
 
 use crate::git::Remote;
-use crate::history::receipt::{BRANCH, Receipt};
+use crate::history::receipt::{BRANCH, Receipt, RunResult};
 use crate::history::record::Move;
-use crate::history::{Record, Timeline};
+use crate::history::{Record, Records, Timeline};
 use crate::model::text::list;
 use crate::model::{
     Diagnostic, Error, InstanceId, PipelineName, RelPath, Result, Stage, Suggestion, Version,
@@ -71,7 +71,7 @@ pub fn run(project: &Project<'_>, request: &Request) -> Result<Outcome> {
     let verdicts = [
         unordered(&snapshot, &selection.instances),
         unpinned(&snapshot, &selection, head),
-        pinned(&snapshot, &selection.instances),
+        pinned(&snapshot, &selection.instances, remote.as_ref()),
     ];
     Error::collect(verdicts)?;
     receipts::announce_hotfix(project, head, &outcome.stacks, None)?;
@@ -170,7 +170,7 @@ fn is_in_any(instance: &Instance, stages: &[Stage], pipeline: Option<&PipelineNa
 }
 
 /// Fails if the stack has applied a newer commit than this one. This job was then overtaken, and
-/// would roll the stack back.
+/// would roll the stack back. A failed apply counts too, since it may have changed part of the state.
 fn require_no_later_apply(
     snapshot: &Snapshot<'_>,
     selection: &ApplySelection<'_>,
@@ -185,21 +185,27 @@ fn require_no_later_apply(
         .map(|instance| &*instance.id.stack)
         .collect();
     let receipts = snapshot.receipts();
-    let of_instances = selection
-        .ids()
-        .filter_map(|id| receipts.of(id).rfind(|receipt| receipt.is_success()))
-        .map(AsRef::as_ref);
-    // A later commit may have renamed or removed every call that this commit has.
-    let of_stacks = selection
-        .stacks
-        .iter()
-        .filter(|stack| !alone.contains(stack.as_str()))
-        .filter_map(|stack| receipts.last_success_in(stack));
-    latest.extend(
-        of_instances
-            .chain(of_stacks)
-            .map(|receipt| (&receipt.run.commit, receipt)),
-    );
+    for result in [RunResult::Failure, RunResult::Success] {
+        let of_instances = selection
+            .ids()
+            .filter_map(|id| {
+                receipts
+                    .of(id)
+                    .rfind(|receipt| receipt.run.result == result)
+            })
+            .map(AsRef::as_ref);
+        // A later commit may have renamed or removed every call that this commit has.
+        let of_stacks = selection
+            .stacks
+            .iter()
+            .filter(|stack| !alone.contains(stack.as_str()))
+            .filter_map(|stack| receipts.last_in(stack, result));
+        latest.extend(
+            of_instances
+                .chain(of_stacks)
+                .map(|receipt| (&receipt.run.commit, receipt)),
+        );
+    }
     let repo = snapshot.project.require_repo("`ready`")?;
     let head_time = repo.commit(head)?.time;
     for (commit, receipt) in latest {
@@ -226,8 +232,12 @@ fn require_no_later_apply(
             }
         }
         if repo.is_ancestor(head, applied)? {
+            let how = match receipt.run.result {
+                RunResult::Success => "has applied",
+                RunResult::Failure => "may have partly applied",
+            };
             return Diagnostic::error(format!(
-                "{stack} has applied commit {commit:.7}, so commit {:.7} would roll it back",
+                "{stack} {how} commit {commit:.7}, so commit {:.7} would roll it back",
                 head.to_string()
             ))
             .hint("do not run this job; to go back on purpose, merge a revert")
@@ -383,7 +393,23 @@ fn refusal(
     Some((violation, problem))
 }
 
-fn pinned<'s>(snapshot: &'s Snapshot<'s>, selected: &[&'s Instance]) -> Result<()> {
+/// Reads the history records of the remote's default branch, unless that branch is at this commit.
+/// A version may have been rejected while this job was waiting in a queue.
+fn newest_records(project: &Project<'_>, remote: Option<&Remote<'_>>) -> Result<Records> {
+    let repo = project.require_repo("`ready`")?;
+    let chosen = project.settings.history.branch.as_deref();
+    let tip = remote.map(|remote| remote.fetch_default_tip(chosen));
+    match tip.transpose()?.flatten() {
+        Some(tip) if repo.head()? != Some(tip) => project.records(&repo.files(tip)?),
+        _ => Ok(Records::default()),
+    }
+}
+
+fn pinned<'s>(
+    snapshot: &'s Snapshot<'s>,
+    selected: &[&'s Instance],
+    remote: Option<&Remote<'_>>,
+) -> Result<()> {
     let mut instances = selected.to_vec();
     instances.retain(|instance| instance.enabled && instance.version.is_some());
     let committed = if instances.is_empty() {
@@ -395,6 +421,7 @@ fn pinned<'s>(snapshot: &'s Snapshot<'s>, selected: &[&'s Instance]) -> Result<(
         return Ok(());
     };
     snapshot.require_readable_history()?;
+    let newest = newest_records(snapshot.project, remote)?;
     let mut on_disk = CodeOnDisk::new(snapshot);
     let mut problems = Vec::new();
     let mut to_ask = Vec::new();
@@ -417,7 +444,8 @@ fn pinned<'s>(snapshot: &'s Snapshot<'s>, selected: &[&'s Instance]) -> Result<(
         if is_urgent {
             continue;
         }
-        let history = snapshot.applied_versions(component, instance.pipeline.as_ref())?;
+        let mut history = snapshot.applied_versions(component, instance.pipeline.as_ref())?;
+        history.ledger.add_rejections(newest.of(component));
         match refusal(
             &history,
             &instance.id,

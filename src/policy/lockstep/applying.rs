@@ -23,6 +23,10 @@ pub enum CodeKind {
     Unpinned,
 }
 
+fn wait(message: String) -> Diagnostic {
+    Diagnostic::error(message).caused_by(Cause::Unapplied)
+}
+
 impl<'a> Lockstep<'a> {
     /// The rule that keeps `instance` from applying `version`, if one does.
     ///
@@ -119,7 +123,6 @@ impl<'a> Lockstep<'a> {
     ) -> Diagnostic {
         let stack = &instance.id().stack;
         let previous = self.previous(instance.stage()).unwrap_or(instance.stage());
-        let wait = |message: String| Diagnostic::error(message).caused_by(Cause::Unapplied);
         let everyone: Vec<InstanceId> = self
             .present(previous)
             .map(|earlier| earlier.id().clone())
@@ -157,7 +160,20 @@ impl<'a> Lockstep<'a> {
                 .hint(format!(
                     "to skip that version: `{}`",
                     Suggestion::Reject(self.component(), &jumped[0])
+                ))
+                .hint(format!(
+                    "if that commit can no longer be applied, run `{}`, merge and apply that \
+                     change, and then promote {version} again",
+                    self.rollback_command(&jumped[0], instance.stage())
                 ));
+            }
+            Violation::Rejected => {
+                let mut problem = self.explain(&[instance], version, violation);
+                problem.hints = vec![format!(
+                    "put the pin back with `{}`, or take a newer version",
+                    self.rollback_command(None, instance.stage())
+                )];
+                return problem;
             }
             Violation::NotPassed(
                 Blocked::Lagging(ids) | Blocked::Skipped(ids) | Blocked::Unapplied(ids),
@@ -165,6 +181,17 @@ impl<'a> Lockstep<'a> {
             Violation::NotPassed(Blocked::NeverRan) => &everyone,
             other => return self.explain(&[instance], version, other),
         };
+        self.explain_wait(instance, what, awaited)
+    }
+
+    fn explain_wait(
+        &self,
+        instance: &InstanceHistory<'a>,
+        what: &str,
+        awaited: &[InstanceId],
+    ) -> Diagnostic {
+        let stack = &instance.id().stack;
+        let previous = self.previous(instance.stage()).unwrap_or(instance.stage());
         let has_no_receipts = |stage: &&Stage| {
             self.present(stage)
                 .all(|own| own.timeline.applies.is_empty())

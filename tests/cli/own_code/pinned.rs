@@ -1,5 +1,6 @@
 //! `ready` as the last guard before the apply of a pin.
 
+use super::unpinned::{add_origin, job};
 use super::{MODULE, STAGES, call, shared_module};
 use crate::support::Dir;
 
@@ -125,4 +126,36 @@ fn a_folder_that_a_script_fetches_is_refused_with_a_selector_that_works() {
     project.vend("ready -s app:prod --instance root").exits(3);
     project.vend("applied -s app:dev --instance root").ok();
     project.vend("ready -s app:prod --instance root").ok();
+}
+
+#[test]
+fn a_queued_job_sees_a_rejection_that_landed_after_its_commit() {
+    let (project, _) = remote_roots();
+    add_origin(&project);
+    for stage in STAGES {
+        project.git("push -q origin main vend-applied");
+        promote(&project, &format!("vpc@v1.1.0 --to {stage}"));
+        if stage != "prod" {
+            project.applied_in(&[stage]);
+        }
+    }
+    project.git("push -q origin main");
+    let queued = job(&project, "queued", &project.git("rev-parse HEAD"));
+    queued.vend("ready --stack prod").ok();
+    for (line, code) in [("--reason Broken", 1), ("--undo", 0)] {
+        project.vend(&format!("reject vpc@v1.1.0 {line}")).ok();
+        project.commit("Reject").git("push -q origin main");
+        let run = queued.vend("ready --stack prod").exits(code);
+        assert_eq!(run.stderr.contains("vend rollback vpc"), code == 1);
+    }
+}
+
+#[test]
+fn a_tag_that_the_source_lacks_fails_the_check() {
+    let (project, _) = remote_roots();
+    project
+        .replace("dev/main.tf", "v1.0.0", "v9.9.9")
+        .refuses("check --base HEAD", "error[missing-folder]")
+        .says("v9.9.9");
+    project.vend("check --base HEAD --offline").ok();
 }
