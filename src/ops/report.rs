@@ -61,9 +61,11 @@ pub fn run(project: &Project<'_>) -> Result<Overview> {
             ..lockstep.standing(&[])
         });
     }
+    let former = snapshot.formerly_unpinned()?;
     let ledgers = snapshot
         .ledgers()?
         .values()
+        .chain(&former)
         .chain(unpinned.iter().map(|(_, history)| &history.ledger));
     Ok(Overview {
         name: project.env.name(),

@@ -186,16 +186,9 @@ impl UnpinnedFolder {
             earlier_steps: Vec::new(),
             is_dropped: !code.is_applied_alone && snapshot.was_applied_without(&code.id),
         };
-        let mut appliers: Vec<Applier> = self.users.iter().map(applier).collect();
-        let names = as_applied::name_by_first_apply(&mut appliers);
-        let empty = Ledger {
-            pipeline: self.first().pipeline.clone(),
-            ..Ledger::empty(&self.first().component)
-        };
-        AppliedHistory {
-            names,
-            ..snapshot.applied_history(empty, appliers)
-        }
+        let appliers = self.users.iter().map(applier).collect();
+        let first = self.first();
+        snapshot.unpinned_history(&first.component, first.pipeline.clone(), appliers)
     }
 }
 
@@ -355,6 +348,76 @@ impl Snapshot<'_> {
             (folder, history)
         };
         Ok(folders.into_iter().map(with_history).collect())
+    }
+
+    /// Builds the history of the unpinned code that stacks once applied and no longer run, as after
+    /// `vend adopt`. There is one ledger for each component and pipeline.
+    pub fn formerly_unpinned(&self) -> Result<Vec<Ledger>> {
+        let mut gone: BTreeMap<&InstanceId, &ComponentId> = BTreeMap::new();
+        for receipt in self.receipts().all() {
+            if receipt.id.kind.as_str() == unpinned::KIND {
+                gone.insert(&receipt.id, &receipt.component);
+            }
+        }
+        if gone.is_empty() {
+            return Ok(Vec::new());
+        }
+        for code in unpinned::all(self.inputs(), &self.stacks)? {
+            gone.remove(&code.id);
+        }
+        let mut places = HashMap::new();
+        for timeline in self
+            .ledgers()?
+            .values()
+            .flat_map(|ledger| &ledger.timelines)
+        {
+            let former = timeline.former_names.iter().map(|former| &former.names.id);
+            for id in former.chain([&timeline.id]) {
+                places.insert(&id.stack, (&timeline.stage, &timeline.pipeline));
+            }
+        }
+        for stack in &self.stacks.root_stacks {
+            let place = stack.stage.as_ref().map(|stage| (stage, &stack.pipeline));
+            places.extend(place.map(|place| (&stack.name, place)));
+        }
+        let mut groups: BTreeMap<_, Vec<Applier>> = BTreeMap::new();
+        for (id, component) in gone {
+            if let Some(&(stage, pipeline)) = places.get(&id.stack) {
+                groups
+                    .entry((component, pipeline))
+                    .or_default()
+                    .push(Applier {
+                        id: id.clone(),
+                        stage: stage.clone(),
+                        pipeline: pipeline.clone(),
+                        receipts: self.receipts().of(id).cloned().collect(),
+                        earlier_steps: Vec::new(),
+                        is_dropped: false,
+                    });
+            }
+        }
+        let ledgers = groups.into_iter().map(|((component, pipeline), appliers)| {
+            self.unpinned_history(component, pipeline.clone(), appliers)
+                .ledger
+        });
+        Ok(ledgers.collect())
+    }
+
+    fn unpinned_history(
+        &self,
+        component: &ComponentId,
+        pipeline: Option<PipelineName>,
+        mut appliers: Vec<Applier>,
+    ) -> AppliedHistory {
+        let names = as_applied::name_by_first_apply(&mut appliers);
+        let empty = Ledger {
+            pipeline,
+            ..Ledger::empty(component)
+        };
+        AppliedHistory {
+            names,
+            ..self.applied_history(empty, appliers)
+        }
     }
 
     /// Builds the history of the applies of a component's pinned versions in one pipeline.

@@ -7,7 +7,7 @@ pub mod sync;
 pub use self::entries::{EntryKind, HistoryEntry, KnownFrom};
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -17,6 +17,7 @@ use crate::history::{EventKind, Ledger, Presence, Step, Timeline};
 use crate::model::{ComponentId, InstanceId, Result, Stage, Version};
 use crate::project::Selector;
 use crate::project::{Project, Snapshot};
+use crate::stacks::unpinned;
 
 pub struct Request {
     pub selector: Selector,
@@ -28,6 +29,8 @@ pub struct Request {
 struct Selected<'s> {
     ledgers: Vec<Cow<'s, Ledger>>,
     stage: Option<Stage>,
+    /// The unpinned code that a stack once applied, and no longer runs.
+    former: HashSet<InstanceId>,
 }
 
 fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<'s>> {
@@ -37,11 +40,11 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
     project
         .observer
         .notice_all(snapshot.receipts().unreadable.clone());
-    let unpinned: Vec<Ledger> = snapshot
-        .applied_unpinned()?
-        .into_iter()
-        .map(|(_, history)| history.ledger)
-        .collect();
+    let mut unpinned = snapshot.formerly_unpinned()?;
+    let timelines = unpinned.iter().flat_map(|ledger| &ledger.timelines);
+    let former = timelines.map(|timeline| timeline.id.clone()).collect();
+    let current = snapshot.applied_unpinned()?.into_iter();
+    unpinned.extend(current.map(|(_, history)| history.ledger));
     let stages = all
         .values()
         .chain(&unpinned)
@@ -77,7 +80,11 @@ fn select<'s>(snapshot: &'s Snapshot<'_>, request: &Request) -> Result<Selected<
             .map_or_else(|| snapshot.find_component(name), Ok)?;
         ledgers.retain(|ledger| ledger.component == component);
     }
-    Ok(Selected { ledgers, stage })
+    Ok(Selected {
+        ledgers,
+        stage,
+        former,
+    })
 }
 
 pub struct Rows<T> {
@@ -221,11 +228,30 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<R
             }
         }
     }
+    keep_one_row_each(&mut pins, &selected.former);
     pins.sort_by_key(|pin| (pin.component.clone(), project.pipeline.sort_key(&pin.stage)));
     Ok(Rows {
         rows: pins,
         has_receipts: !snapshot.receipts().is_empty(),
     })
+}
+
+/// A call of unpinned code has a row without a version from git, and a row from its receipts. The
+/// second row takes the place of the first, unless the call had a version or was gone by then.
+fn keep_one_row_each(pins: &mut Vec<PastPin>, former: &HashSet<InstanceId>) {
+    let as_code = |pin: &PastPin| unpinned::id(&pin.id.stack, &pin.id.name);
+    let is_code = |pin: &PastPin| pin.id.kind.as_str() == unpinned::KIND;
+    let calls = pins.iter().filter(|pin| !is_code(pin));
+    let has_version: HashMap<InstanceId, bool> = calls
+        .map(|pin| (as_code(pin), pin.version.is_some()))
+        .collect();
+    let ids = pins.iter().filter(|pin| is_code(pin));
+    let with_receipts: HashSet<InstanceId> = ids.map(as_code).collect();
+    pins.retain(|pin| match has_version.get(&as_code(pin)) {
+        Some(has_version) if is_code(pin) => !has_version,
+        Some(has_version) => *has_version || !with_receipts.contains(&as_code(pin)),
+        None => !former.contains(&pin.id),
+    });
 }
 
 /// The step that was current at `time`. A first step without a date counts as having always been

@@ -214,7 +214,7 @@ fn uncommitted_edits_refuse_and_get_no_receipt() {
 }
 
 /// A job's checkout of one commit: shallow, detached, and with no receipts.
-fn job(project: &Dir, name: &str, commit: &str) -> Dir {
+pub fn job(project: &Dir, name: &str, commit: &str) -> Dir {
     let job = project.repository(name);
     job.git(&format!(
         "remote add origin {}",
@@ -225,15 +225,54 @@ fn job(project: &Dir, name: &str, commit: &str) -> Dir {
     job
 }
 
-#[test]
-fn a_late_job_in_a_shallow_clone_cannot_roll_a_stack_back() {
-    let project = shared_module();
+pub fn add_origin(project: &Dir) {
     let origin = project.beside("origin.git");
     project.git(&format!("init -q --bare {}", origin.path.display()));
     project.git(&format!(
         "remote add origin file://{}",
         origin.path.display()
     ));
+    origin.git("symbolic-ref HEAD refs/heads/main");
+}
+
+#[test]
+fn a_late_job_cannot_undo_an_apply_that_failed_part_way() {
+    let project = shared_module();
+    let older = project.applied_in(&STAGES).git("rev-parse HEAD");
+    project.merge_edit(MODULE, "# two\n");
+    project.applied_in(&["dev", "staging"]);
+    project.vend("applied --stage prod --failed").ok();
+    project.vend("ready --stage prod").ok();
+    project.git(&format!("switch -q --detach {older}"));
+    project.refuses("ready --stage prod", "may have partly applied");
+}
+
+#[test]
+fn history_has_one_row_for_each_call_and_keeps_the_applies_from_before_an_adoption() {
+    let project = shared_module().with("GIT_COMMITTER_DATE", "");
+    let fix = project.applied_in(&STAGES).merge_edit(MODULE, "# fix\n");
+    project
+        .vend("ready --stage prod --hotfix --reason Pager")
+        .ok();
+    project.applied_in(&["prod"]);
+    let in_prod = || {
+        let line = "history web --stage prod --at 2100-01-01 --format json";
+        let rows = project.vend(line).ok().json();
+        let rows = rows["pins"].as_array().unwrap().iter();
+        Vec::from_iter(rows.map(|row| row["version"].as_str().unwrap().to_owned()))
+    };
+    assert_eq!(in_prod(), [format!("commit:{fix}")]);
+    project.vend("adopt web@1.0.0").ok();
+    project.commit("Adopt");
+    assert_eq!(in_prod(), ["1.0.0"]);
+    project.vend("history web").ok().says("Pager").says("adopt");
+    project.vend("history --format csv").ok().says("Pager");
+}
+
+#[test]
+fn a_late_job_in_a_shallow_clone_cannot_roll_a_stack_back() {
+    let project = shared_module();
+    add_origin(&project);
     let mut commits = Vec::new();
     for text in ["# two\n", "# three\n"] {
         project.merge_edit(MODULE, text);
