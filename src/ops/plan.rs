@@ -14,10 +14,10 @@ use crate::model::{
 use crate::policy::Direction;
 use crate::policy::plans::PlanLimits;
 use crate::project::{ApplySelection, Project, Selector, Snapshot};
-use crate::promotion::batch;
 use crate::promotion::plan::{self, Planned, Repinned};
 use crate::promotion::remote_revisions::{Asking, lock_providers, lock_remote_revisions};
 use crate::promotion::verify::Verifier;
+use crate::promotion::{batch, callers};
 use crate::receipts::{self, Recorded};
 use crate::stacks::needs::Applied;
 use crate::stacks::{self, Instance, Repin, Stacks};
@@ -210,7 +210,7 @@ fn select<'s>(
         .collect())
 }
 
-/// The changes that move the pins, and bring in any version that is not vendored.
+/// The changes that move the pins with their inputs, and bring in any version that is not vendored.
 fn edit(
     snapshot: &Snapshot<'_>,
     component: &ComponentId,
@@ -243,5 +243,9 @@ fn edit(
     lock_providers(snapshot.project, repins)?;
     changes.extend(batch::vendor(snapshot, repins, Direction::Promote)?);
     changes.extend(stacks::repin(snapshot.inputs(), &snapshot.stacks, repins)?);
+    if !repins.is_empty() {
+        let component = snapshot.component_as_seen(component)?;
+        callers::preview(snapshot, &component, repins, &mut changes)?;
+    }
     Ok(changes)
 }

@@ -10,7 +10,7 @@
 
 pub mod advice;
 pub mod batch;
-mod callers;
+pub mod callers;
 pub mod confirm;
 pub mod describe;
 pub mod gates;

@@ -119,19 +119,19 @@ impl Review {
             };
             let mut moved = PreparedMove::new(direction, component, stage);
             fill(&mut moved, reader, &repins)?;
-            let is_mover = |trial: &Trial| {
-                trial.stage == *stage
-                    && trial.applied_for.is_none()
-                    && moved.moves.iter().any(|pin| pin.id.stack == trial.stack)
-            };
-            review.trials.extend(
-                lockstep
-                    .trials(stage, version)
-                    .into_iter()
-                    .filter(|trial| !is_mover(trial)),
-            );
+            review.trials.extend(lockstep.trials(stage, version));
             review.moves.push(moved);
         }
+        // A stack that takes the version only with this change has not tried it.
+        let mut movers = BTreeSet::new();
+        for moved in &review.moves {
+            let pins = moved.moves.iter();
+            movers.extend(pins.map(|pin| (&moved.component, &pin.to, &*pin.id.stack)));
+        }
+        review.trials.retain(|trial| {
+            trial.applied_for.is_some()
+                || !movers.contains(&(&trial.component, &trial.version, &*trial.stack))
+        });
         Ok(review)
     }
 }

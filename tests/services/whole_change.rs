@@ -163,6 +163,10 @@ fn a_breaking_release_goes_through_three_stages_back_and_forward_again() {
             .run(tool("terraform"), "fmt")
             .ok();
         by_hand("promote vpc@v2.0.0 --to dev", "dev");
+        if plans {
+            // Without the rename, the resources would be replaced and this would fail.
+            project.vend("plan vpc --stage staging").ok().says("v2.0.0");
+        }
         let staging = by_pull_request("rollout vpc@v2.0.0 --open", "staging");
         assert_eq!(
             staging.body.contains("  - moves module.vpc"),

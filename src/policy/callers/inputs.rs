@@ -257,9 +257,10 @@ impl InputPlan {
         plan
     }
 
-    /// The edits that undo a caller's own `takings`.
+    /// The edits that undo `takings` for the caller `own` of the instance `id`. Of another stack's
+    /// taking, only the renames are undone.
     pub fn undoing(
-        own: &Caller,
+        (id, own): (&InstanceId, &Caller),
         takings: &[Taking],
         versions: Option<(&Surface, &Surface)>,
     ) -> Self {
@@ -274,6 +275,9 @@ impl InputPlan {
                 } else {
                     plan.rename(new, old);
                 }
+            }
+            if taking.id != *id {
+                continue;
             }
             let removed_objects = Vec::from_iter(taking.before.objects.difference(&own.objects));
             for name in taking.changed_besides(&renames) {
@@ -290,6 +294,17 @@ impl InputPlan {
                     plan.restore(name, before, taking.after.inputs.get(name));
                 }
             }
+        }
+        // A value that only the older version reads may have been tidied away in a later commit.
+        if let (Some(first), Some((older, newer))) = (takings.first(), versions)
+            && first.id == *id
+        {
+            let lost = first.before.inputs.keys().filter(|name| {
+                older.inputs.contains_key(*name)
+                    && !newer.inputs.contains_key(*name)
+                    && !plan.inputs.contains_key(*name)
+            });
+            plan.unsettled.extend(lost.cloned());
         }
         plan
     }

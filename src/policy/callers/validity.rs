@@ -47,7 +47,10 @@ impl InputCheck<'_> {
             .iter()
             .filter(|(name, _)| !self.new.inputs.contains_key(*name))
         {
-            if self.old.inputs.contains_key(name)
+            // A shared file keeps the old name for the stacks that have not moved, which does no harm.
+            let is_leftover =
+                !now.is_module() && !argument.is_own && self.is_renamed(name, before, now);
+            if (self.old.inputs.contains_key(name) && !is_leftover)
                 || (now.is_module() && !before.inputs.contains_key(name))
             {
                 let message = format!(
@@ -145,6 +148,29 @@ impl InputCheck<'_> {
         })
     }
 
+    fn is_dropped(&self, name: &str) -> bool {
+        self.old.inputs.contains_key(name) && !self.new.inputs.contains_key(name)
+    }
+
+    fn is_new(&self, name: &str) -> bool {
+        !self.old.inputs.contains_key(name) && self.new.inputs.contains_key(name)
+    }
+
+    /// Whether a new input has taken over the value of the dropped input `name`. Each new input can
+    /// take over from only one dropped input.
+    fn is_renamed(&self, name: &str, before: &Caller, now: &Caller) -> bool {
+        let Some(value) = before.value_of(name) else {
+            return false;
+        };
+        let count = |caller: &Caller, counts: &dyn Fn(&str) -> bool| {
+            let inputs = caller.inputs.iter();
+            inputs
+                .filter(|(name, argument)| argument.value == *value && counts(name))
+                .count()
+        };
+        count(now, &|name| self.is_new(name)) >= count(before, &|name| self.is_dropped(name))
+    }
+
     /// The problem that a stack drops an input on its way up without setting the input that may have replaced it.
     /// `earlier` is a stack of an earlier stage that has the new version, with its caller.
     pub fn lost_value(
@@ -152,32 +178,17 @@ impl InputCheck<'_> {
         (before, now): (&Caller, &Caller),
         (earlier, theirs): (&Instance, &Caller),
     ) -> Option<Diagnostic> {
-        let is_dropped = |name: &&String| {
-            self.old.inputs.contains_key(*name) && !self.new.inputs.contains_key(*name)
-        };
-        let is_new = |name: &&String| {
-            !self.old.inputs.contains_key(*name) && self.new.inputs.contains_key(*name)
-        };
-        // Each new input can take over the value of only one dropped input.
-        let is_renamed = |name: &&String| {
-            let value = before.value_of(name);
-            let dropped = before.inputs.keys().filter(is_dropped);
-            let set = now.inputs.keys().filter(is_new);
-            set.filter(|new| now.value_of(new) == value).count()
-                >= dropped.filter(|old| before.value_of(old) == value).count()
-        };
         let dropped = list(
             before
                 .inputs
                 .keys()
-                .filter(|name| is_dropped(name) && !is_renamed(name)),
+                .filter(|name| self.is_dropped(name) && !self.is_renamed(name, before, now)),
         );
         let unset = list(
             theirs
                 .inputs
                 .keys()
-                .filter(is_new)
-                .filter(|name| !now.inputs.contains_key(*name)),
+                .filter(|name| self.is_new(name) && !now.inputs.contains_key(*name)),
         );
         (!dropped.is_empty() && !unset.is_empty()).then(|| {
             Diagnostic::warning(format!(
@@ -194,17 +205,9 @@ impl InputCheck<'_> {
 
     /// The problem that a change renames an input for a stack that stays on the old version, as in a shared file.
     pub fn renamed_too_early(&self, before: &Caller, now: &Caller) -> Option<Diagnostic> {
-        let is_lost = |name: &&String| {
-            self.old.inputs.contains_key(*name)
-                && !self.new.inputs.contains_key(*name)
-                && !now.inputs.contains_key(*name)
-        };
+        let is_lost = |name: &&String| self.is_dropped(name) && !now.inputs.contains_key(*name);
         let lost = before.inputs.keys().find(is_lost)?;
-        let is_early = |name: &String| {
-            !before.inputs.contains_key(name)
-                && !self.old.inputs.contains_key(name)
-                && self.new.inputs.contains_key(name)
-        };
+        let is_early = |name: &String| self.is_new(name) && !before.inputs.contains_key(name);
         let (early, argument) = now.inputs.iter().find(|(name, _)| is_early(name))?;
         let message = format!(
             "{} stays on its version, which reads the input `{lost}`, and this change gives the \

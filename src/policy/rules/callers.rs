@@ -11,7 +11,7 @@ use crate::interface::{Surface, is_module};
 use crate::manifest::lock::Lock;
 use crate::model::generated::is_generated;
 use crate::model::generated::is_rollback_file;
-use crate::model::{Diagnostic, Files, RelPath, Result};
+use crate::model::{Diagnostic, Files, RelPath, Result, Version};
 use crate::policy::callers::validity::InputCheck;
 use crate::policy::callers::way_back;
 use crate::policy::callers::way_back::Descent;
@@ -54,11 +54,11 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         else {
             continue;
         };
-        let surfaces = surface(facts, base.files, &base.lock, matched[0].old).zip(surface(
+        let surfaces = surface(facts, (base.files, &base.lock), matched[0].old, from).zip(surface(
             facts,
-            facts.inputs.files,
-            facts.lock,
+            (facts.inputs.files, facts.lock),
             matched[0].new,
+            to,
         ));
         let Some((old_surface, new_surface)) = &surfaces else {
             continue;
@@ -105,7 +105,7 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
 }
 
 /// The callers of some instances at the base, and their callers now.
-fn callers<'m>(
+pub(super) fn callers<'m>(
     facts: &Facts<'_>,
     base: &Base<'_>,
     matched: impl Iterator<Item = &'m Matched<'m>>,
@@ -123,8 +123,7 @@ fn callers<'m>(
     )
 }
 
-/// Checks the inputs that the new version drops. Neither the stacks that moved nor the stacks that
-/// stay on the old version may lose such an input's value by accident.
+/// Checks that the stacks that moved do not lose the value of an input which the new version drops.
 fn of_dropped_inputs(
     facts: &Facts<'_>,
     accounting: &Accounting<'_>,
@@ -133,14 +132,15 @@ fn of_dropped_inputs(
 ) -> Vec<Finding> {
     let is_alike =
         |each: &&Matched<'_>| each.new.enabled && each.new.component == check.instance.component;
-    let all = Vec::from_iter(accounting.matched.iter().filter(is_alike));
-    let (before, after) = callers(facts, accounting.base, all.iter().copied());
-    let callers = |each: &Matched<'_>| before.get(&each.old.id).zip(after.get(&each.new.id));
     let ahead = Vec::from_iter(
-        all.iter()
-            .filter(|each| each.old.version.as_ref() == Some(check.version))
-            .map(|each| each.new),
+        accounting
+            .matched
+            .iter()
+            .filter(is_alike)
+            .filter(|each| each.old.version.as_ref() == Some(check.version)),
     );
+    let (before, after) = callers(facts, accounting.base, ahead.iter().copied().chain(moved));
+    let callers = |each: &Matched<'_>| before.get(&each.old.id).zip(after.get(&each.new.id));
 
     let mut findings = Vec::new();
     for each in moved {
@@ -150,25 +150,15 @@ fn of_dropped_inputs(
         };
         let earlier = ahead
             .iter()
+            .map(|other| other.new)
             .min_by_key(|other| other.id.name != each.new.id.name)
-            .and_then(|other| Some((*other, after.get(&other.id)?)));
+            .and_then(|other| Some((other, after.get(&other.id)?)));
         let problem = callers(each)
             .zip(earlier)
             .and_then(|(own, earlier)| check.lost_value(own, earlier));
         findings.extend(
             problem.map(|problem| Finding::new(Rule::DoubtfulInputs, problem).on(each.new)),
         );
-    }
-    for each in all.iter().filter(|each| {
-        each.old.version == moved[0].old.version && each.new.version == each.old.version
-    }) {
-        let check = InputCheck {
-            instance: each.new,
-            ..*check
-        };
-        let problem = callers(each).and_then(|(before, now)| check.renamed_too_early(before, now));
-        findings
-            .extend(problem.map(|problem| Finding::new(Rule::InvalidInputs, problem).on(each.new)));
     }
     findings
 }
@@ -220,21 +210,25 @@ fn of_move(
     Ok(findings)
 }
 
-/// The interface of an instance's version. None if the version cannot be read here, which other
+/// The interface of a version of an instance's component. None if the version cannot be read here, which other
 /// rules report.
-fn surface(
+pub(super) fn surface(
     facts: &Facts<'_>,
-    files: &dyn Files,
-    lock: &Lock,
+    (files, lock): (&dyn Files, &Lock),
     instance: &Instance,
+    version: &Version,
 ) -> Option<Surface> {
-    if let Some(dir) = instance.dir() {
+    if let Some(own) = instance.dir() {
+        let dir = if instance.version.as_ref() == Some(version) {
+            own.clone()
+        } else {
+            instance.family()?.folder(version)
+        };
         return lock
-            .surface(files, dir)
+            .surface(files, &dir)
             .ok()
-            .filter(|_| is_module(files, dir));
+            .filter(|_| is_module(files, &dir));
     }
-    let version = instance.version.as_ref()?;
     let locked = sources::address(instance).and_then(|address| lock.remote(address, version));
     Surface::read(
         &facts

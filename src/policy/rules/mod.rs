@@ -18,6 +18,7 @@ mod nested;
 mod providers;
 mod remote_tags;
 mod settings;
+mod shared_inputs;
 mod stages;
 mod states;
 mod table;

@@ -90,7 +90,7 @@ rules! {
         "Something that may hold pins was not read, or is not in git"
         "A submodule is not cloned",
     MissingFolder "missing-folder" Error Safety by folders::missing
-        "A pin names a folder that is not there"
+        "A pin names a folder that is not there, or the change takes a tag that its source lacks"
         "Prod is pinned to `vpc/1.3.0`, which nobody has pulled",
     LockDrift "lock-drift" Error Safety by folders::drift
         "A vendored folder differs from the lock"
@@ -239,7 +239,7 @@ rules! {
     InvalidInputs "invalid-inputs" Error Change by callers::of_moves
         "The change takes a version that requires an input which the stack lacks, or that drops a module argument or an output which the root uses"
         "2.0.0 requires `cidr_block`, and the stack still sets `cidr`",
-    DoubtfulInputs "doubtful-inputs" Warning Change
+    DoubtfulInputs "doubtful-inputs" Warning Change by shared_inputs::findings
         "The change takes a version that ignores an Atmos var or a Terragrunt input of the stack, or goes back to a version that its inputs do not fit"
         "A stack sets the var `legacy`, which 2.0.0 no longer declares",
     MovedBlocks "moved-blocks" Warning Change

@@ -17,19 +17,20 @@ use serde::Serialize;
 pub(super) use self::reader::CallerReader;
 use self::reader::Tree;
 use self::takings::Takings;
-use super::Mover;
-use super::interface_changes::VersionPair;
+use super::interface_changes::{VersionPair, VersionReader};
+use super::{MoveOptions, Mover};
+use crate::fetch::Network;
 use crate::model::secret::masked;
 use crate::model::text::list;
 use crate::model::{ChangeSet, Diagnostic, Files, InstanceId, RelPath, Result, Severity};
 use crate::policy::Direction;
 use crate::policy::callers::inputs::{InputPlan, Taking};
 use crate::policy::callers::validity::InputCheck;
-use crate::project::Component;
+use crate::project::{Component, Snapshot};
 use crate::stacks;
 use crate::stacks::caller::Caller;
 use crate::stacks::caller_edits::InputEdit;
-use crate::stacks::{Callers, Instance, Stacks};
+use crate::stacks::{Callers, Instance, Repin, Stacks};
 use crate::syntax::glob::{Glob, any_match};
 
 /// The value of an input with one of these words in its name is never shown, since a message may end up in a pull request.
@@ -67,7 +68,7 @@ struct Moving<'a> {
     pub pair: &'a VersionPair<'a>,
     pub caller: Option<&'a Caller>,
     /// The earlier commits to learn edits from. A promotion uses those of earlier stages,
-    /// nearest first, and then those of its own stage. A rollback uses the instance's own.
+    /// nearest first, and then those of its own stage. A rollback uses the instance's own, if it has any.
     pub takings: &'a [Taking],
 }
 
@@ -96,6 +97,16 @@ pub(super) fn make(
             takings: takings.of(instance),
         }));
     }
+    // An earlier stack may have set a new input only after the commit that took the version.
+    let examples = moving
+        .iter()
+        .filter(|each| mover.direction == Direction::Promote && each.drops_an_input())
+        .filter_map(|each| snapshot.stacks.get(&each.takings.first()?.id));
+    let ahead = reader.read(
+        Tree::Edited,
+        &changes.over(snapshot.files),
+        &Vec::from_iter(examples),
+    );
     let plans: BTreeMap<&InstanceId, InputPlan> = moving
         .iter()
         .filter_map(|each| Some((&each.instance.id, each.plan(mover.direction)?)))
@@ -109,9 +120,14 @@ pub(super) fn make(
     }
     for each in &moving {
         let now = each.caller.zip(outcome.callers.get(&each.instance.id));
+        let example = each
+            .takings
+            .first()
+            .and_then(|taking| Some((snapshot.stacks.get(&taking.id)?, ahead.get(&taking.id)?)));
+        let plan = plans.get(&each.instance.id);
         outcome
             .problems
-            .extend(each.problems(mover, now, plans.get(&each.instance.id))?);
+            .extend(each.problems(mover, now, plan, example)?);
     }
     moved_blocks::make(mover, component, &moving, after, changes, &mut outcome)?;
     if !outcome.edits.is_empty() {
@@ -123,6 +139,54 @@ pub(super) fn make(
         }
     }
     Ok(outcome)
+}
+
+/// Adds to `changes` the callers' edits that a promotion or a rollback would make for `repins`, so
+/// that `vend plan` plans the whole change. `changes` has the pins' edits already.
+pub fn preview(
+    snapshot: &Snapshot<'_>,
+    component: &Component<'_>,
+    repins: &[Repin<'_>],
+    changes: &mut ChangeSet,
+) -> Result<()> {
+    let edited = changes.over(snapshot.files);
+    let after = Stacks::resolve(snapshot.project.inputs(&edited), &snapshot.stacks.families)?;
+    let reader = CallerReader::new(snapshot, [component.id()]);
+    let mut groups: BTreeMap<_, Vec<Repin<'_>>> = BTreeMap::new();
+    let order = component
+        .lockstep(repins.first().map(|repin| &repin.version))
+        .order;
+    for repin in repins {
+        if let (Some(stage), Some(from)) = (&repin.instance.stage, &repin.instance.version) {
+            let is_down = order.is_newer(from, &repin.version);
+            groups
+                .entry((stage, is_down))
+                .or_default()
+                .push(repin.clone());
+        }
+    }
+    for ((stage, is_down), repins) in groups {
+        let versions = VersionReader {
+            snapshot,
+            fetcher: snapshot.project.fetcher(),
+            before: (snapshot.files, &snapshot.lock),
+            after: (&changes.over(snapshot.files), &snapshot.lock),
+        };
+        let pairs = versions.pairs(&repins, Network::Offline);
+        let mover = Mover {
+            snapshot,
+            stage,
+            direction: if is_down {
+                Direction::Rollback
+            } else {
+                Direction::Promote
+            },
+            options: &MoveOptions::default(),
+        };
+        // The plan itself shows whatever Terraform does not accept.
+        make(&mover, &reader, component, &pairs, &after, changes)?;
+    }
+    Ok(())
 }
 
 impl CallerChanges {
@@ -243,6 +307,12 @@ fn write(
 }
 
 impl Moving<'_> {
+    fn drops_an_input(&self) -> bool {
+        self.pair
+            .surfaces()
+            .is_some_and(|(old, new)| old.inputs.keys().any(|name| !new.inputs.contains_key(name)))
+    }
+
     fn plan(&self, direction: Direction) -> Option<InputPlan> {
         Some(match direction {
             Direction::Promote => {
@@ -250,7 +320,7 @@ impl Moving<'_> {
                 InputPlan::following(self.caller?, self.takings, old, new)
             }
             Direction::Rollback => InputPlan::undoing(
-                self.caller?,
+                (&self.instance.id, self.caller?),
                 self.takings,
                 self.pair.surfaces().map(|(newer, older)| (older, newer)),
             ),
@@ -258,12 +328,13 @@ impl Moving<'_> {
     }
 
     /// Lists the problems with one instance's caller. `callers` holds the caller before the edits
-    /// and after them.
+    /// and after them. `example` is a stack that has made this move, with its caller of today.
     fn problems(
         &self,
         mover: &Mover<'_>,
         callers: Option<(&Caller, &Caller)>,
         plan: Option<&InputPlan>,
+        example: Option<(&Instance, &Caller)>,
     ) -> Result<Vec<Diagnostic>> {
         let Some((before, now)) = callers else {
             return Ok(Vec::new());
@@ -271,6 +342,7 @@ impl Moving<'_> {
         let id = &self.instance.id;
         let unsettled = plan.map(|plan| plan.unsettled.clone()).unwrap_or_default();
         let mut problems = BTreeMap::new();
+        let mut all = Vec::new();
         if let Some((old, new)) = self.pair.surfaces() {
             let check = InputCheck {
                 instance: self.instance,
@@ -287,8 +359,10 @@ impl Moving<'_> {
                 problems.extend(lacking.map(|name| (name.clone(), check.lacking(now, name))));
             }
             problems.extend(check.problems(before, now)?);
+            if !problems.values().any(Diagnostic::is_error) {
+                all.extend(example.and_then(|example| check.lost_value((before, now), example)));
+            }
         }
-        let mut all = Vec::new();
         if mover.direction == Direction::Rollback {
             all.extend((!unsettled.is_empty()).then(|| {
                 Diagnostic::warning(format!(

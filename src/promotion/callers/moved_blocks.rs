@@ -260,7 +260,11 @@ impl BlockWriter<'_> {
         let Some(instance) = self.after.get(&each.instance.id) else {
             return Ok(());
         };
-        let added = each.takings.iter().flat_map(|taking| taking.added_moves());
+        let own = each
+            .takings
+            .iter()
+            .filter(|taking| taking.id == instance.id);
+        let added = own.flat_map(|taking| taking.added_moves());
         let present: BTreeMap<&MovedAddress, &String> = added
             .filter_map(|(block, _)| each.caller?.moves.get_key_value(block))
             .collect();

@@ -66,17 +66,21 @@ impl Takings {
                         .into_iter()
                         .map(|(id, takings)| (id, Rc::new(takings))),
                 );
-                continue;
             }
+            // A stack that was added on the newer version never went up, so its rollback also learns from others.
+            let (older, newer) = match mover.direction {
+                Direction::Promote => (from, to),
+                Direction::Rollback => (to, from),
+            };
             let mut alike: BTreeMap<_, Vec<&Instance>> = BTreeMap::new();
-            for instance in instances {
+            for instance in instances.iter().filter(|each| !all.contains_key(&each.id)) {
                 alike
                     .entry((&instance.pipeline, &instance.id.kind, &instance.id.name))
                     .or_default()
                     .push(instance);
             }
             for group in alike.into_values() {
-                let examples = examples(mover, timelines(), group[0], (&order, from, to));
+                let examples = examples(mover, timelines(), group[0], (&order, older, newer));
                 let takings = Rc::new(read(mover.snapshot, reader, examples)?);
                 all.extend(
                     group

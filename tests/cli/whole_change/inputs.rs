@@ -279,3 +279,96 @@ fn a_rollback_warns_of_an_output_that_the_older_version_lacks() {
         .land("rollback vpc --stage dev")
         .says("warning: dev reads the output `vpc_id`");
 }
+
+/// An Atmos team whose stages inherit the input `a` from a catalog. 2.0.0 calls that input `b`.
+fn with_catalog() -> Team {
+    let team = Team::new(Layout::Atmos, &["a?", "b?"], "");
+    let catalog = "components: {terraform: {vpc: {vars: {a: 7}}}}\n";
+    team.project
+        .write("atmos.yaml", crate::fixtures::ATMOS)
+        .write("stacks/catalog/vpc.yaml", catalog);
+    for stage in STAGES {
+        inheriting(&team, &team.file(stage), "1.0.0", "x=1");
+    }
+    team.project.commit("Catalog");
+    team
+}
+
+fn inheriting(team: &Team, file: &str, version: &str, inputs: &str) {
+    let text = team.text(version, inputs);
+    team.project
+        .write(file, format!("import: [catalog/vpc]\n{text}"));
+}
+
+#[test]
+fn a_later_rename_in_a_catalog_fails_until_every_stage_has_moved() {
+    let team = with_catalog();
+    inheriting(&team, "stacks/dev/a.yaml", "2.0.0", "x=1 b=7");
+    let project = team.project.commit("Take");
+    for stage in ["staging", "prod"] {
+        project
+            .replace("stacks/catalog/vpc.yaml", "a: 7", "b: 7")
+            .refuses(
+                "check --base HEAD",
+                &format!("{stage}/a stays on its version"),
+            )
+            .omits("dev/a stays");
+        project.git("checkout -q .");
+        // The catalog's old name is harmless once the new name has its value.
+        team.land(&format!("promote vpc --to {stage}"))
+            .omits("warning");
+    }
+    project
+        .replace("stacks/catalog/vpc.yaml", "a: 7", "b: 7")
+        .vend("check --base HEAD")
+        .ok();
+}
+
+#[test]
+fn a_new_stack_that_inherits_the_old_name_gets_a_warning() {
+    let team = with_catalog();
+    inheriting(&team, "stacks/dev/a.yaml", "2.0.0", "x=1 b=7");
+    team.project.commit("Take");
+    for (inputs, is_warned) in [("x=1", true), ("b=8", false)] {
+        inheriting(&team, "stacks/dev/b.yaml", "2.0.0", inputs);
+        let run = team.project.vend("check --base HEAD").ok();
+        assert_eq!(run.stdout.contains("loses its value for a"), is_warned);
+    }
+}
+
+#[test]
+fn a_rename_one_commit_after_the_pin_is_a_warning_of_the_next_promotion() {
+    for layout in [Layout::Terragrunt, Layout::Atmos] {
+        let team = Team::new(layout, &["a?", "b?"], "a=1N");
+        team.take("dev", "2.0.0", "a=10")
+            .take("dev", "2.0.0", "b=10")
+            .land("promote vpc --to staging")
+            .says("loses its value for a")
+            .says("does not set the new b");
+    }
+}
+
+#[test]
+fn a_rollback_renames_the_input_of_a_stack_that_was_added_on_the_newer_version() {
+    for layout in LAYOUTS {
+        let team = Team::new(layout, &["a? keep?", "b? keep?"], "a=1N keep=1");
+        team.take("dev", "2.0.0", "b=10 keep=2");
+        let file = team.file("dev").replace("dev/", "eu/dev/");
+        let file = file.replace("stacks/eu/dev/a", "stacks/dev/b");
+        let text = |version, inputs| team.text(version, inputs).replace("../", "../../");
+        team.project
+            .write(&file, text("2.0.0", "b=55 keep=2"))
+            .commit("Region");
+        team.land("rollback vpc --stage dev");
+        assert_eq!(team.project.read(&file), text("1.0.0", "a=55 keep=2"));
+    }
+}
+
+#[test]
+fn a_rollback_names_an_input_that_was_tidied_away_since() {
+    let team = Team::new(Layout::Atmos, &["old? keep?", "keep?"], "old=1 keep=1");
+    team.take("dev", "2.0.0", "old=1 keep=1")
+        .take("dev", "2.0.0", "keep=1")
+        .land("rollback vpc --stage dev")
+        .says("were not put back: old");
+}

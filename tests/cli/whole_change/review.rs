@@ -170,3 +170,13 @@ fn a_rollout_that_needs_an_edit_opens_a_draft_and_a_rollback_opens_its_pull_requ
         ["Roll back vpc to 1.0.0 in dev: Broken"]
     );
 }
+
+#[test]
+fn a_stage_that_moves_in_the_same_change_has_not_tried_the_version() {
+    let team = Team::new(Layout::Roots, &["a", "a"], "a=1");
+    team.write("dev", "2.0.0", "a=1")
+        .write("staging", "2.0.0", "a=1")
+        .project
+        .vend("check --base HEAD --format markdown")
+        .says("Nowhere yet");
+}
