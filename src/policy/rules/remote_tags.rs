@@ -114,7 +114,8 @@ fn lost_entries(facts: &Facts<'_>) -> Vec<Finding> {
     findings
 }
 
-/// Asks the source about each locked tag that the change moves an instance to.
+/// Asks the source about each tag that the change moves an instance to. The tag must exist, and
+/// must still be on its locked commit if it has one.
 pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
     let moved = accounting
         .matched
@@ -149,9 +150,9 @@ pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Findi
             was_locked.or(facts.lock.remote(pin.address, pin.version)),
             &pin.source,
         ) {
-            (Some(locked), Some(source)) => asked.push((instance, locked, source.clone(), pin)),
+            (locked, Some(source)) => asked.push((instance, locked, source.clone(), pin)),
             (Some(_), None) => warn(pin.unchecked(None)),
-            (None, _) => {}
+            (None, None) => {}
         }
     }
     let answers = facts.sources.revisions(
@@ -161,17 +162,24 @@ pub(super) fn taken(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Findi
             .collect::<Vec<_>>(),
     );
     for ((instance, locked, _, pin), answer) in asked.iter().zip(answers) {
-        let finding = match answer {
-            Ok(now) if now.starts_with(*locked) => continue,
-            Ok(now) => Finding::new(
+        let finding = match (locked, answer) {
+            (None, Err(error)) if error.has_cause(Cause::NotFound) => Finding::new(
+                Rule::MissingFolder,
+                Diagnostic::error(error.message())
+                    .or_at(instance.location())
+                    .hint("pin a version that exists; `vend outdated` shows the newest"),
+            ),
+            (None, _) => continue,
+            (Some(locked), Ok(now)) if now.starts_with(*locked) => continue,
+            (Some(locked), Ok(now)) => Finding::new(
                 Rule::VersionChanged,
                 moved_tag(pin.address, pin.version, locked, &now),
             ),
-            Err(error) if error.has_cause(Cause::NotFound) => Finding::new(
+            (Some(locked), Err(error)) if error.has_cause(Cause::NotFound) => Finding::new(
                 Rule::VersionChanged,
                 moved_tag(pin.address, pin.version, locked, error.message()),
             ),
-            Err(error) => Finding::new(Rule::RiskyMove, pin.unchecked(Some(&error))),
+            (Some(_), Err(error)) => Finding::new(Rule::RiskyMove, pin.unchecked(Some(&error))),
         };
         findings.push(finding.on(instance).of_the_change());
     }
