@@ -232,7 +232,14 @@ impl<'a> WorkingDir<'a> {
             ],
             &setup.plan_arguments,
         ))?;
-        let shown = self.succeed(&["show", "-json", &file])?;
+        let show = ["show", "-no-color", "-json"];
+        let mut shown = self.run(&with(&show, std::slice::from_ref(&file)))?;
+        // Terraform 1.15 needs the var files again if a module's source has a variable. Older releases
+        // do not accept that flag.
+        if !shown.succeeded() && shown.errors().contains("-var-file") {
+            shown = self.run(&with(&show, &[&setup.plan_arguments[..], &[file]].concat()))?;
+        }
+        let shown = self.require_success("show", shown)?;
         let plan: Plan = serde_json::from_slice(&shown.stdout).map_err(|_| {
             Diagnostic::error("the plan's JSON cannot be read")
                 .at(self.dir)

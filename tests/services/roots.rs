@@ -130,5 +130,10 @@ fn each_program_accepts_the_variable_that_adopt_writes() {
             promoted_by_var_file(&project, program),
             [true, false, false]
         );
+        project
+            .with("VEND_TERRAFORM", tool(program).display())
+            .vend("plan vpc --stage staging --allow-empty-state")
+            .ok()
+            .says("app:staging");
     }
 }
