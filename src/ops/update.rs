@@ -91,7 +91,11 @@ pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Ou
             locking: steps.locking,
             ..options
         },
-    )?;
+    )
+    .map_err(|error| {
+        let hint = first_pull_hint(&snapshot, &steps.updates);
+        error.map(|problem| problem.hints(hint.clone()))
+    })?;
     changes.extend(pulled.changes);
     project.commit(&changes)?;
     Ok(Outcome {
@@ -99,6 +103,24 @@ pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Ou
         targets: pulled.targets,
         changes,
     })
+}
+
+/// An update cannot tell the old version's files from a person's edits in a folder that is not in
+/// the lock yet.
+fn first_pull_hint(snapshot: &Snapshot<'_>, updates: &[Updated]) -> Option<String> {
+    let is_unlocked = |declared: &DeclaredPackage<'_>| {
+        updates
+            .iter()
+            .any(|updated| updated.index == declared.index)
+            && declared.package.sample_target().is_ok_and(|dir| {
+                snapshot.files.is_dir(&dir) && !snapshot.lock.targets.contains_key(&dir)
+            })
+    };
+    let component = snapshot.packages().find(is_unlocked)?.component;
+    Some(format!(
+        "{component} is not in the lock yet, so run `{}` first, and then update",
+        Suggestion::Pull(component, VersionArg::Omitted)
+    ))
 }
 
 fn no_list_of_versions(snapshot: &Snapshot<'_>, component: &ComponentId) -> Diagnostic {

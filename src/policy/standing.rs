@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::MoveRequest;
 use super::admission::stacks;
 use super::lockstep::{Blocked, Lockstep, Verdict};
+use super::{InstanceHistory, MoveRequest};
 use crate::history::ApplyState;
 use crate::model::text::after;
 use crate::model::text::list;
@@ -231,9 +231,23 @@ impl<'a> Lockstep<'a> {
                 .any(|instance| instance.hotfix().is_some()),
             waiting: coming
                 .iter()
-                .find_map(|verdict| self.wait_for(stage, verdict)),
+                .find_map(|verdict| self.wait_for(stage, verdict))
+                .or_else(|| {
+                    let mut stuck = distinct.values().filter(|_| coming.is_empty());
+                    stuck.find_map(|instance| self.wait_for_patch(instance))
+                }),
             versions: owned(pins),
         }
+    }
+
+    /// Describes why an instance stays behind, if the previous stage's newest version lacks a patch
+    /// that the instance has.
+    fn wait_for_patch(&self, instance: &InstanceHistory<'_>) -> Option<String> {
+        let (pin, newest) = (instance.pin()?, self.newest_before(instance.stage())?);
+        (self.order.is_newer(newest, pin) && !self.keeps_patches(instance, newest)).then(|| {
+            let problem = self.patch_loss(pin, newest);
+            format!("{}{}", problem.message, after("; ", problem.hints.first()))
+        })
     }
 
     /// Describes what a version is waiting for before `stage` can take it. Returns `None` unless

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::fixtures::{A, B, C};
+use crate::fixtures::{A, B, C, manifest};
 use crate::support::Dir;
 
 #[test]
@@ -151,4 +151,39 @@ fn update_refuses_to_give_one_line_two_versions() {
     );
     project.refuses("update", "anchor");
     project.refuses("update db", "anchor");
+}
+
+#[test]
+fn an_update_says_what_to_do_about_a_sibling_of_the_same_repository() {
+    let project = Dir::project();
+    let upstream = project.repository("upstream");
+    for version in [A, C] {
+        upstream
+            .write(
+                "db/main.tf",
+                "module \"label\" {\n  source = \"../label\"\n}\n",
+            )
+            .write("label/main.tf", format!("# {version}\n"))
+            .release(version);
+    }
+    let source = |name: &str, target: &str| {
+        format!(
+            "component: {name}, version: {A}, targets: ['components/terraform/{target}'], \
+             source: 'git::{}//{name}?ref={{{{.Version}}}}'",
+            upstream.path.display()
+        )
+    };
+    let sources = [source("db", "db-{{.Version}}"), source("label", "label")];
+    project
+        .write("vendor.yaml", manifest(&[&sources[0], &sources[1]]))
+        .write("components/terraform/label/main.tf", format!("# {A}\n"))
+        .refuses("update label", "run `vend pull label` first");
+    project.vend("pull").ok().omits("gets a copy");
+    project
+        .vend("update db --dry-run")
+        .ok()
+        .says(&format!("db {C} gets a copy of label {A}"));
+    project.vend("update db label").ok().omits("gets a copy");
+    let copy = format!("components/terraform/db-{C}/_vend_modules/label/main.tf");
+    assert_eq!(project.read(&copy), format!("# {C}\n"));
 }

@@ -320,7 +320,7 @@ fn one_provider(project: &Dir, host: &dyn Host) {
     project
         .vend("rollout --provider tf.test/acme/one@2.0.0")
         .exits(1)
-        .says("dev/rest holds tf.test/acme/one to `~> 1.0`");
+        .says("dev/rest constrains tf.test/acme/one to `~> 1.0`");
     let step = || project.vend("rollout --provider tf.test/acme/one@1.1.0 --open");
     for number in 1..=4 {
         step().ok().says(&format!("pulls/{number}"));

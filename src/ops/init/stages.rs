@@ -99,6 +99,21 @@ pub struct StageEvidence {
 }
 
 impl StageEvidence {
+    /// Takes in a name that lies beside names which are stages beyond doubt. `mac-staging` is then in
+    /// staging, and `prod-eu` is probably in prod.
+    fn add_neighbour(&mut self, mention: &Mention<'_>) {
+        if PLAIN.contains(&mention.stage.as_str()) {
+            self.stages.insert(mention.stage.clone());
+            let after_word = mention.rest.rsplit(' ').next().unwrap_or_default();
+            if after_word.contains(char::is_alphabetic) && !self.names.contains_key(mention.path) {
+                self.guesses.insert(mention.path.clone());
+            }
+            self.names
+                .entry(mention.path.clone())
+                .or_insert((mention.stage.clone(), mention.word.to_owned()));
+        }
+    }
+
     /// The innermost name of a path that stands for a stage, with that stage.
     pub fn most_specific(&self, path: &RelPath) -> Option<(&RelPath, &Stage)> {
         let named = path
@@ -204,22 +219,11 @@ pub fn find(paths: &BTreeSet<RelPath>) -> StageEvidence {
             .or_default()
             .push(folder);
     }
-    // Beside names that are stages beyond doubt, so is `mac-staging`. `prod-eu` probably is too.
     for mention in mentions
         .iter()
         .filter(|mention| folders_with_stages.contains(&mention.folder))
     {
-        if PLAIN.contains(&mention.stage.as_str()) {
-            found.stages.insert(mention.stage.clone());
-            let after_word = mention.rest.rsplit(' ').next().unwrap_or_default();
-            if after_word.contains(char::is_alphabetic) && !found.names.contains_key(mention.path) {
-                found.guesses.insert(mention.path.clone());
-            }
-            found
-                .names
-                .entry(mention.path.clone())
-                .or_insert((mention.stage.clone(), mention.word.to_owned()));
-        }
+        found.add_neighbour(mention);
     }
     for ((_, name), folders) in shapes {
         let patterns = if name == "{stage}" {

@@ -415,7 +415,7 @@ impl<'a> Lockstep<'a> {
         }
     }
 
-    fn patch_loss(&self, from: &Version, to: &Version) -> Diagnostic {
+    pub(in crate::policy) fn patch_loss(&self, from: &Version, to: &Version) -> Diagnostic {
         let provenance = &self.ledger.provenance;
         let component = self.component();
         let patch = lost(provenance, from, to)[0];
@@ -486,19 +486,9 @@ impl<'a> Lockstep<'a> {
             ))
             .hint(take_next()),
             Blocked::NeverRan => {
-                let leads = |own: &&Version| {
-                    let mut earlier = self.pins(previous).into_iter();
-                    earlier.all(|pin| self.order.is_newer(own, pin))
-                };
-                let may_be_unrelated = self.pins(stage).iter().any(leads).then(|| {
-                    format!(
-                        "{stage} is ahead of {previous} already; if their stacks are unrelated, \
-                         put them in separate pipelines with `layout` in vend.yaml"
-                    )
-                });
                 Diagnostic::error(format!("{previous} has not run {component} {version}"))
                     .hint(catch_up())
-                    .hints(may_be_unrelated)
+                    .hints(self.hint_of_pipelines(previous, stage, version))
             }
             Blocked::RolledBack => {
                 Diagnostic::error(format!("{previous} rolled back from {component} {version}"))
@@ -539,6 +529,27 @@ impl<'a> Lockstep<'a> {
         };
         let hotfix = Suggestion::Promote(self.move_args(version, stage).hotfix());
         problem.hint(format!("in an emergency: `{hotfix}`"))
+    }
+
+    /// Suggests pipelines if `stage` was ahead of `previous` even before it took `version`.
+    fn hint_of_pipelines(
+        &self,
+        previous: &Stage,
+        stage: &Stage,
+        version: &Version,
+    ) -> Option<String> {
+        let leads = |own: &&Version| {
+            let mut earlier = self.pins(previous).into_iter();
+            *own != version
+                && !self.keeps(previous, own)
+                && earlier.all(|pin| self.order.is_newer(own, pin))
+        };
+        self.kept(stage).iter().any(leads).then(|| {
+            format!(
+                "{stage} is ahead of {previous} already; if their stacks are unrelated, \
+                         put them in separate pipelines with `layout` in vend.yaml"
+            )
+        })
     }
 
     fn skipped_in(&self, stage: &Stage, version: &Version, ids: &[InstanceId]) -> Diagnostic {

@@ -15,9 +15,11 @@ use super::scan::{CallBlocks, OpenCall, Scan, not_literal};
 use super::store;
 use crate::fetch;
 use crate::interface::{Callee, modules_in};
-use crate::manifest::lock::{Link, Nested, copy_around};
+use crate::manifest::lock::{Link, LockedTarget, Nested, copy_around};
+use crate::model::Source;
 use crate::model::generated::COPIES_DIR;
 use crate::model::settings::NestedModules;
+use crate::model::source::Origin;
 use crate::model::text::list;
 use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result, Severity, Suggestion};
 use crate::policy::copying;
@@ -124,6 +126,7 @@ impl Linker {
             let observer = draft.snapshot.project.observer;
             observer.notice_all(version.path_arguments(draft, was_locked)?);
             observer.notice_all(version.newly_fixed(draft));
+            observer.notice_all(version.older_siblings(draft).filter(|_| !was_locked));
             observer.notice_all(version.warnings);
         }
         Ok(changed)
@@ -394,6 +397,42 @@ impl OpenVersion {
                 ))
             },
         )
+    }
+
+    /// Mentions each new copy of a component that is vendored from the same repository at another
+    /// release. Upstream tested the version with the sibling of its own release.
+    fn older_siblings(&self, draft: &Draft<'_>) -> impl Iterator<Item = Diagnostic> {
+        let release_of = |locked: &LockedTarget| {
+            let lead = locked.sources.first()?;
+            let Origin::Git { remote, .. } = Source::parse(&lead.source).ok()?.origin else {
+                return None;
+            };
+            Some((remote, lead.version.clone()?))
+        };
+        let own = &draft.lock.targets[&self.dir];
+        self.depths.keys().filter_map(move |place| {
+            let original = draft.lock.modules[&own.nested.copies[place]]
+                .copy_of
+                .as_ref()?;
+            let sibling = draft.lock.targets.get(original)?;
+            let ((remote, version), (their_remote, theirs)) =
+                (release_of(own)?, release_of(sibling)?);
+            let is_older = draft
+                .lock
+                .provenance(&own.component)
+                .is_older(&theirs, &version);
+            (remote == their_remote && is_older).then(|| {
+                Diagnostic::note(format!(
+                    "{} {version} gets a copy of {} {theirs}, and keeps that copy for good",
+                    own.component, sibling.component
+                ))
+                .hint(format!(
+                    "to take the {} of the same release, discard these changes and update both \
+                     components in one command",
+                    sibling.component
+                ))
+            })
+        })
     }
 
     /// Mentions the resources that hold a path which this pull changes, or which a move to this new version will.

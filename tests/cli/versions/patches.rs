@@ -429,3 +429,26 @@ fn a_manifest_in_the_folder_outlives_patches_and_prunes() {
             .ok();
     }
 }
+
+#[test]
+fn status_says_why_a_hotfix_keeps_a_stage_behind() {
+    let (project, upstream) = vendored();
+    publish(&upstream, "1.3.0", "input = \"other\"");
+    project.vend("pull vpc@1.3.0").ok();
+    project.replace("components/terraform/vpc/1.0.0/main.tf", FIX.0, FIX.1);
+    project.vend("patch vpc@1.0.0 --reason Fix").ok();
+    project
+        .vend("promote vpc@1.0.0+p1 --to prod --hotfix --reason Fix")
+        .ok();
+    project.commit("Hotfix");
+    for stage in ["dev", "staging"] {
+        let line = format!("promote vpc@1.3.0 --to {stage}");
+        project.vend(&line).ok();
+        project.commit("Promote");
+    }
+    project
+        .vend("status")
+        .ok()
+        .says("vpc 1.3.0 lacks the patch")
+        .omits("Nothing is owed");
+}
