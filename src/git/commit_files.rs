@@ -62,6 +62,16 @@ impl Repo {
         })
     }
 
+    /// Reads one text file of a commit, which is empty if the file is missing. In a partial clone,
+    /// git fetches the file first.
+    pub fn text_at(&self, commit: Oid, path: &RelPath) -> Result<String> {
+        let read = || self.files(commit)?.generated_text(path);
+        read().or_else(|_| {
+            self.run(&["cat-file", "-e", &format!("{commit}:./{path}")])?;
+            read()
+        })
+    }
+
     /// The files of a commit that the working tree descends from. If the project's folder has been
     /// moved since that commit, they come from its old place.
     pub fn files_before_today(&self, commit: Oid) -> Result<CommitFiles<'_>> {

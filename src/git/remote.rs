@@ -154,14 +154,15 @@ impl Remote<'_> {
     /// Returns the newest commit of the remote's default branch, and fetches that commit if this
     /// clone lacks it. Returns `None` if the remote has no such branch.
     pub fn fetch_default_tip(&self, chosen: Option<&str>) -> Result<Option<Oid>> {
-        let name = match self.repo.default_branch(chosen)? {
-            Some(default) => format!("refs/heads/{}", default.name),
-            // A checkout of one commit may have no branch at all.
-            None => "HEAD".to_owned(),
-        };
-        let text = self.talk(&["ls-remote", &self.name, &name])?;
-        let mut refs = text.lines().filter_map(|line| line.split_once('\t'));
-        let found = refs.find(|(_, listed)| *listed == name);
+        let default = self.repo.default_branch(chosen)?;
+        let branch = default.map(|default| format!("refs/heads/{}", default.name));
+        // A job's checkout may have no branch at all, or a local branch that the remote lacks.
+        let names = Vec::from_iter(branch.as_deref().into_iter().chain(["HEAD"]));
+        let text = self.talk(&[&["ls-remote", &self.name], &names[..]].concat())?;
+        let refs = || text.lines().filter_map(|line| line.split_once('\t'));
+        let found = names
+            .iter()
+            .find_map(|name| refs().find(|(_, listed)| listed == name));
         let Some(tip) = found.and_then(|(id, _)| id.parse().ok()) else {
             return Ok(None);
         };

@@ -66,14 +66,11 @@ impl Ledger {
         }
     }
 
-    /// Takes in the rejections, and their undoing, among the records of another commit.
-    pub fn add_rejections(&mut self, records: &[Arc<Stored>]) {
-        let is_new = |stored: &&Arc<Stored>| {
-            stored.record.range().is_some() && self.rejections.iter().all(|own| own.id != stored.id)
-        };
-        let new = Vec::from_iter(records.iter().filter(is_new).cloned());
+    /// Takes in the rejections, and their undoing, that another commit has.
+    pub fn add_rejections(&mut self, mut new: Vec<Stored>) {
+        new.retain(|stored| self.rejections.iter().all(|own| own.id != stored.id));
         if !new.is_empty() {
-            self.rejections.extend(new);
+            self.rejections.extend(new.into_iter().map(Arc::new));
             self.rejections.sort_by_key(|stored| stored.record.time);
         }
     }

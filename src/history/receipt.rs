@@ -363,17 +363,17 @@ impl Receipts {
 
     /// The last successful run of a stack, whichever instances it was for.
     pub fn last_success_in(&self, stack: &str) -> Option<&Receipt> {
-        self.last_in(stack, RunResult::Success)
+        self.last_in(stack, Receipt::is_success)
     }
 
-    /// The last run of a stack that had this result.
-    pub fn last_in(&self, stack: &str, result: RunResult) -> Option<&Receipt> {
+    /// The last receipt of a stack among those that count.
+    pub fn last_in(&self, stack: &str, counts: fn(&Receipt) -> bool) -> Option<&Receipt> {
         self.by_stack
             .get(stack)?
             .values()
             .flatten()
             .map(AsRef::as_ref)
-            .filter(|receipt| receipt.run.result == result)
+            .filter(|receipt| counts(receipt))
             .max_by_key(|receipt| receipt.run.time)
     }
 

@@ -153,7 +153,7 @@ pub fn append(files: &dyn Files, stages: &StageNames, records: &[Record]) -> Res
 fn file_for(files: &dyn Files, stages: &StageNames, record: &Record) -> Result<RelPath> {
     let dir = RelPath::new(HISTORY_DIR).join(&component_path(&record.component));
     let Some(stage) = record.stage() else {
-        return Ok(dir.join(REJECTIONS_FILE));
+        return Ok(rejections_path(&record.component));
     };
     let own = format!("{}.jsonl", path_segment(stage.as_str()));
     let mut names: Vec<String> = files
@@ -179,6 +179,13 @@ fn path_segment(name: &str) -> String {
         Some(first @ (b'.' | b'_')) => format!("%{first:02X}{}", &encoded[1..]),
         _ => encoded,
     }
+}
+
+/// The file that holds a component's rejections.
+pub fn rejections_path(component: &ComponentId) -> RelPath {
+    RelPath::new(HISTORY_DIR)
+        .join(&component_path(component))
+        .join(REJECTIONS_FILE)
 }
 
 /// A component as a path that stays inside the folder that it is joined to.

@@ -8,10 +8,11 @@ use serde::Serialize;
 use crate::git::Remote;
 use crate::history::receipt::{BRANCH, Receipt, RunResult};
 use crate::history::record::Move;
-use crate::history::{Record, Records, Timeline};
+use crate::history::{Record, Stored, Timeline, store};
 use crate::model::text::list;
 use crate::model::{
-    Diagnostic, Error, InstanceId, PipelineName, RelPath, Result, Stage, Suggestion, Version,
+    ComponentId, Diagnostic, Error, InstanceId, PipelineName, RelPath, Result, Stage, Suggestion,
+    Version,
 };
 use crate::policy::destination::moved_tag;
 use crate::policy::lockstep::admission::Violation;
@@ -19,6 +20,7 @@ use crate::policy::lockstep::applying::CodeKind;
 use crate::project::{AppliedHistory, ApplySelection, Project, Selector, Snapshot, UnpinnedFolder};
 use crate::receipts;
 use crate::receipts::CodeOnDisk;
+use crate::stacks::names::Identity;
 use crate::stacks::unpinned::UnpinnedCode;
 use crate::stacks::{Code, Instance, ObstacleKind};
 use crate::vendoring::upstream::remote_source;
@@ -107,7 +109,8 @@ fn require_stages(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>) -> Re
 /// Handles the remote modules whose applies cannot be ordered, so that none passes in silence.
 ///
 /// A version that vend cannot work out refuses the apply, because that version may be one that the
-/// previous stage never ran. A range, and a module that no earlier stage pins, are only mentioned.
+/// previous stage never ran. A range, a branch, and a module that no earlier stage pins are only
+/// mentioned.
 fn unordered(snapshot: &Snapshot<'_>, selected: &[&Instance]) -> Result<()> {
     let mut refusals = Vec::new();
     let (mut loose, mut alone) = (Vec::new(), BTreeSet::new());
@@ -120,7 +123,11 @@ fn unordered(snapshot: &Snapshot<'_>, selected: &[&Instance]) -> Result<()> {
         if earlier.is_empty() {
             continue;
         }
-        let obstacle = instance.obstacle().map(|obstacle| obstacle.kind);
+        let is_loose = match instance.obstacle().map(|obstacle| obstacle.kind) {
+            Some(ObstacleKind::Range | ObstacleKind::NoVersion) => true,
+            Some(ObstacleKind::Computed | ObstacleKind::MixedVersions) => false,
+            Some(ObstacleKind::Shared) | None => instance.is_tracked(),
+        };
         match (&instance.component, &instance.version) {
             (Some(component), Some(_)) => {
                 if !snapshot.stacks.of(component).any(is_earlier) {
@@ -128,22 +135,17 @@ fn unordered(snapshot: &Snapshot<'_>, selected: &[&Instance]) -> Result<()> {
                 }
             }
             _ if instance.dir().is_some() => {}
-            _ if matches!(
-                obstacle,
-                Some(ObstacleKind::Range | ObstacleKind::NoVersion)
-            ) =>
-            {
-                loose.push(&instance.id);
-            }
-            _ if instance.is_tracked() || !snapshot.stacks.instances.iter().any(is_earlier) => {}
+            _ if is_loose => loose.push(&instance.id),
+            _ if !snapshot.stacks.instances.iter().any(is_earlier) => {}
             _ => refusals.push(
                 Diagnostic::error(format!(
-                    "vend cannot tell which version {} runs, or whether an earlier stage has \
-                     applied that version",
-                    instance.id
+                    "vend cannot tell which version of {} runs in {}, or whether an earlier stage \
+                     has applied that version",
+                    instance.component.as_ref().map_or(&*instance.id.name, ComponentId::as_str),
+                    instance.id.stack
                 ))
                 .or_at(instance.location())
-                .hint("write the version in a file, and not in an environment variable or a flag")
+                .hint("write one literal version in a file, and not in an environment variable or a flag")
                 .hint("to order only the stack's other code, name that code with `--instance`"),
             ),
         }
@@ -170,7 +172,8 @@ fn is_in_any(instance: &Instance, stages: &[Stage], pipeline: Option<&PipelineNa
 }
 
 /// Fails if the stack has applied a newer commit than this one. This job was then overtaken, and
-/// would roll the stack back. A failed apply counts too, since it may have changed part of the state.
+/// would roll the stack back. A failed apply counts until the next success, since it may have changed
+/// part of the state.
 fn require_no_later_apply(
     snapshot: &Snapshot<'_>,
     selection: &ApplySelection<'_>,
@@ -185,21 +188,18 @@ fn require_no_later_apply(
         .map(|instance| &*instance.id.stack)
         .collect();
     let receipts = snapshot.receipts();
-    for result in [RunResult::Failure, RunResult::Success] {
+    let any: fn(&Receipt) -> bool = |_| true;
+    for counts in [any, Receipt::is_success] {
         let of_instances = selection
             .ids()
-            .filter_map(|id| {
-                receipts
-                    .of(id)
-                    .rfind(|receipt| receipt.run.result == result)
-            })
+            .filter_map(|id| receipts.of(id).rfind(|receipt| counts(receipt)))
             .map(AsRef::as_ref);
         // A later commit may have renamed or removed every call that this commit has.
         let of_stacks = selection
             .stacks
             .iter()
             .filter(|stack| !alone.contains(stack.as_str()))
-            .filter_map(|stack| receipts.last_in(stack, result));
+            .filter_map(|stack| receipts.last_in(stack, counts));
         latest.extend(
             of_instances
                 .chain(of_stacks)
@@ -224,7 +224,7 @@ fn require_no_later_apply(
             }
             if remote.is_none_or(|remote| remote.fetch_commit(applied).is_err()) {
                 return Diagnostic::error(format!(
-                    "{stack} last applied commit {commit:.7}, which may be newer than this commit \
+                    "{stack} last ran commit {commit:.7}, which may be newer than this commit \
                      and cannot be fetched"
                 ))
                 .hint("apply a newer commit, or pass `--hotfix --reason TEXT`")
@@ -393,16 +393,31 @@ fn refusal(
     Some((violation, problem))
 }
 
-/// Reads the history records of the remote's default branch, unless that branch is at this commit.
-/// A version may have been rejected while this job was waiting in a queue.
-fn newest_records(project: &Project<'_>, remote: Option<&Remote<'_>>) -> Result<Records> {
-    let repo = project.require_repo("`ready`")?;
-    let chosen = project.settings.history.branch.as_deref();
-    let tip = remote.map(|remote| remote.fetch_default_tip(chosen));
-    match tip.transpose()?.flatten() {
-        Some(tip) if repo.head()? != Some(tip) => project.records(&repo.files(tip)?),
-        _ => Ok(Records::default()),
-    }
+/// Finds the newest commit of the remote's default branch. A version may have been rejected there
+/// while this job was waiting in a queue.
+fn newest_commit(project: &Project<'_>, remote: Option<&Remote<'_>>) -> Result<Option<Oid>> {
+    let Some(remote) = remote else {
+        return Ok(None);
+    };
+    let tip = remote.fetch_default_tip(project.settings.history.branch.as_deref())?;
+    project.observer.notice_all(tip.is_none().then(|| {
+        Diagnostic::warning(
+            "the remote's default branch was not found, so a rejection after this commit is not seen",
+        )
+        .hint("name that branch under `history.branch` in vend.yaml")
+    }));
+    Ok(tip)
+}
+
+fn rejections_at(project: &Project<'_>, commit: Oid, of: &ComponentId) -> Result<Vec<Stored>> {
+    let path = store::rejections_path(of);
+    let text = project.require_repo("`ready`")?.text_at(commit, &path);
+    let place = format!(
+        "in commit {:.7} of the default branch: ",
+        commit.to_string()
+    );
+    text.and_then(|text| store::parse(&path, &text))
+        .map_err(|error| error.map(|problem| problem.prefixed(&place)))
 }
 
 fn pinned<'s>(
@@ -421,7 +436,7 @@ fn pinned<'s>(
         return Ok(());
     };
     snapshot.require_readable_history()?;
-    let newest = newest_records(snapshot.project, remote)?;
+    let newest = newest_commit(snapshot.project, remote)?;
     let mut on_disk = CodeOnDisk::new(snapshot);
     let mut problems = Vec::new();
     let mut to_ask = Vec::new();
@@ -445,7 +460,14 @@ fn pinned<'s>(
             continue;
         }
         let mut history = snapshot.applied_versions(component, instance.pipeline.as_ref())?;
-        history.ledger.add_rejections(newest.of(component));
+        if let Some(commit) = newest {
+            // The project as a whole may know the module by its long name, unlike this pipeline.
+            let long = Identity::of(instance).map(|identity| identity.long);
+            for name in BTreeSet::from_iter(long.iter().chain([component])) {
+                let rejections = rejections_at(snapshot.project, commit, name)?;
+                history.ledger.add_rejections(rejections);
+            }
+        }
         match refusal(
             &history,
             &instance.id,

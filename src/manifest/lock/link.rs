@@ -42,7 +42,8 @@ pub struct Link {
 }
 
 /// Returns the bytes of a file that are enough to make and undo the link of one of its blocks. A
-/// file may have hundreds of calls, and parsing all of it for each would take quadratic time.
+/// file may have hundreds of calls, and parsing all of it for each would take quadratic time. A
+/// block of a JSON file cannot be parsed by itself, so that cost remains for JSON.
 pub fn extent(file: &RelPath, text: &str, block: &Block) -> Range<usize> {
     if is_json(file) {
         0..text.len()

@@ -270,8 +270,11 @@ impl InputPlan {
             // A rename is undone with today's value, which keeps any later change of that value.
             for (old, new) in &renames {
                 let value = |name: &String| plan.inputs.get(name).map(|argument| &argument.value);
+                let is_own = |name: &String| plan.inputs.get(name).is_some_and(|set| set.is_own);
                 if value(old) == value(new) {
                     plan.remove(new);
+                } else if is_own(old) && is_own(new) {
+                    plan.unsettled.insert((*old).clone());
                 } else {
                     plan.rename(new, old);
                 }

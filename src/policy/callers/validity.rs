@@ -9,6 +9,9 @@ use crate::stacks::Instance;
 use crate::stacks::caller::{Caller, CallerForm};
 use crate::syntax::glob::{Glob, any_match};
 
+/// Two inputs often share one of these values by chance, so that is no sign of a rename.
+const COMMON_VALUES: [&str; 8] = ["", "true", "false", "null", "0", "1", "[]", "{}"];
+
 /// A move of one instance, as far as its inputs go.
 pub struct InputCheck<'a> {
     pub instance: &'a Instance,
@@ -48,8 +51,10 @@ impl InputCheck<'_> {
             .filter(|(name, _)| !self.new.inputs.contains_key(*name))
         {
             // A shared file keeps the old name for the stacks that have not moved, which does no harm.
-            let is_leftover =
-                !now.is_module() && !argument.is_own && self.is_renamed(name, before, now);
+            let is_leftover = !now.is_module()
+                && !argument.is_own
+                && !COMMON_VALUES.contains(&argument.value.trim_matches('"'))
+                && self.is_renamed(name, before, now);
             if (self.old.inputs.contains_key(name) && !is_leftover)
                 || (now.is_module() && !before.inputs.contains_key(name))
             {

@@ -531,7 +531,8 @@ impl<'a> Lockstep<'a> {
         problem.hint(format!("in an emergency: `{hotfix}`"))
     }
 
-    /// Suggests pipelines if `stage` was ahead of `previous` even before it took `version`.
+    /// Suggests pipelines if `stage` was ahead of `previous` even before it took `version`, and no
+    /// recorded exception such as a hotfix explains that.
     fn hint_of_pipelines(
         &self,
         previous: &Stage,
@@ -544,7 +545,15 @@ impl<'a> Lockstep<'a> {
                 && !self.keeps(previous, own)
                 && earlier.all(|pin| self.order.is_newer(own, pin))
         };
-        self.kept(stage).iter().any(leads).then(|| {
+        let had_exception = self.all(stage).iter().any(|instance| {
+            let mut records = instance
+                .timeline
+                .steps
+                .iter()
+                .filter_map(|step| step.record());
+            records.any(|record| record.exception().is_some())
+        });
+        (!had_exception && self.kept(stage).iter().any(leads)).then(|| {
             format!(
                 "{stage} is ahead of {previous} already; if their stacks are unrelated, \
                          put them in separate pipelines with `layout` in vend.yaml"

@@ -78,24 +78,28 @@ fn early_renames(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding>
     findings
 }
 
-/// Whether the files that the callers of `instances` may be written in have lost one key and gained
-/// another. This is far quicker than reading every caller.
+/// Whether the files that the callers of `instances` may be written in have lost a key and gained a
+/// key. This is far quicker than reading every caller. Each file is counted by itself, because an
+/// override that goes from one file must not cancel out a rename in another.
 fn has_renamed_key(facts: &Facts<'_>, base: &Base<'_>, instances: &[&Matched<'_>]) -> bool {
     let roots = HashSet::<_>::from_iter(instances.iter().map(|each| each.new.stack_path()));
-    let mut gains: HashMap<String, i64> = HashMap::new();
+    let (mut has_lost, mut has_gained) = (false, false);
     for file in facts.stacks.reads.union(&base.stacks.reads) {
         if is_terraform_file(file) && !roots.contains(&file.parent()) {
             continue;
         }
         let [old, new] = [base.files, facts.inputs.files]
             .map(|files| files.text(file).ok().flatten().unwrap_or_default());
+        let mut gains: HashMap<&str, i64> = HashMap::new();
         for (text, gain) in [(&old, -1), (&new, 1)].into_iter().filter(|_| old != new) {
             for key in keys(text) {
-                *gains.entry(key.to_owned()).or_default() += gain;
+                *gains.entry(key).or_default() += gain;
             }
         }
+        has_lost |= gains.values().any(|gain| *gain < 0);
+        has_gained |= gains.values().any(|gain| *gain > 0);
     }
-    gains.values().any(|gain| *gain < 0) && gains.values().any(|gain| *gain > 0)
+    has_lost && has_gained
 }
 
 /// The words that stand before a `:` or a `=`, as the keys of YAML and HCL do.

@@ -9,7 +9,7 @@ use super::folder::Folder;
 use super::roots::Roots;
 use super::terragrunt;
 use super::terragrunt::{FileScope, UnitConfig, UnitReading};
-use crate::interface::{Module, MovedAddress};
+use crate::interface::{Module, MovedAddress, is_override};
 use crate::model::generated::is_rollback_file;
 use crate::model::{Location, RelPath};
 use crate::stacks::caller::{Argument, Caller, CallerForm, Callers, Spelling};
@@ -93,8 +93,16 @@ fn objects(root: &Module) -> BTreeSet<String> {
 fn module_references(root: &Module) -> BTreeMap<&str, Vec<&[Expr]>> {
     // The addresses in these blocks look like references, but name resources.
     let names_resources = |block: &Block| ["moved", "removed", "import"].contains(&&*block.kind);
-    let top = root.files.iter().flat_map(|(_, file)| &file.blocks);
-    let mut blocks = VecDeque::from_iter(top.filter(|block| !names_resources(block)));
+    // An override file comes after the other files, and may replace any reference in its block.
+    let mut top: Vec<&Block> = Vec::new();
+    for (path, file) in &root.files {
+        if is_override(path) {
+            let is_alike = |a: &Block, b: &Block| a.kind == b.kind && a.labels == b.labels;
+            top.retain(|earlier| file.blocks.iter().all(|block| !is_alike(block, earlier)));
+        }
+        top.extend(file.blocks.iter().filter(|block| !names_resources(block)));
+    }
+    let mut blocks = VecDeque::from(top);
     let mut exprs = VecDeque::new();
     while let Some(block) = blocks.pop_front() {
         blocks.extend(&block.blocks);

@@ -16,12 +16,13 @@ use super::store;
 use crate::fetch;
 use crate::interface::{Callee, modules_in};
 use crate::manifest::lock::{Link, LockedTarget, Nested, copy_around};
-use crate::model::Source;
 use crate::model::generated::COPIES_DIR;
 use crate::model::settings::NestedModules;
 use crate::model::source::Origin;
 use crate::model::text::list;
-use crate::model::{Cause, Diagnostic, Error, Files, RelPath, Result, Severity, Suggestion};
+use crate::model::{
+    Cause, Diagnostic, Error, Files, RelPath, Result, Severity, Source, Suggestion,
+};
 use crate::policy::copying;
 use crate::vendoring::{Draft, Locking, Options};
 
@@ -399,7 +400,7 @@ impl OpenVersion {
         )
     }
 
-    /// Mentions each new copy of a component that is vendored from the same repository at another
+    /// Mentions each new copy of a component that is vendored from the same repository at an older
     /// release. Upstream tested the version with the sibling of its own release.
     fn older_siblings(&self, draft: &Draft<'_>) -> impl Iterator<Item = Diagnostic> {
         let release_of = |locked: &LockedTarget| {

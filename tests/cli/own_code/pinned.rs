@@ -94,6 +94,7 @@ fn a_pin_that_cannot_be_ordered_never_passes_in_silence() {
     for (source, code, words) in [
         (r#"?ref=${get_env("TAG")}"#, 1, "cannot tell which version"),
         ("", 0, "no exact version"),
+        ("?ref=main", 0, "no exact version"),
         ("?ref=v1.0.0", 0, "no earlier stage pins"),
     ] {
         let project = Dir::project();
@@ -141,12 +142,26 @@ fn a_queued_job_sees_a_rejection_that_landed_after_its_commit() {
     }
     project.git("push -q origin main");
     let queued = job(&project, "queued", &project.git("rev-parse HEAD"));
+    // This job has no file contents of later commits, and a branch that the remote lacks.
+    project
+        .beside("origin.git")
+        .git("config uploadpack.allowFilter true");
+    let url = project.git("remote get-url origin");
+    project.git(&format!("clone -q --filter=blob:none {url} ../blobless"));
+    let blobless = project.beside("blobless");
+    queued.git("switch -qc master");
     queued.vend("ready --stack prod").ok();
+    project.write(".vend/history/other/dev.jsonl", "damaged\n");
+    project.commit("Damage").git("push -q origin main");
+    queued.vend("ready --stack prod").ok();
+    project.remove(".vend/history/other");
     for (line, code) in [("--reason Broken", 1), ("--undo", 0)] {
         project.vend(&format!("reject vpc@v1.1.0 {line}")).ok();
         project.commit("Reject").git("push -q origin main");
-        let run = queued.vend("ready --stack prod").exits(code);
-        assert_eq!(run.stderr.contains("vend rollback vpc"), code == 1);
+        for job in [&queued, &blobless] {
+            let run = job.vend("ready --stack prod").exits(code);
+            assert_eq!(run.stderr.contains("vend rollback vpc"), code == 1);
+        }
     }
 }
 

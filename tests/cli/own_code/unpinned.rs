@@ -245,6 +245,10 @@ fn a_late_job_cannot_undo_an_apply_that_failed_part_way() {
     project.vend("ready --stage prod").ok();
     project.git(&format!("switch -q --detach {older}"));
     project.refuses("ready --stage prod", "may have partly applied");
+    project
+        .applied_in(&["prod"])
+        .vend("ready --stage prod")
+        .ok();
 }
 
 #[test]

@@ -305,6 +305,8 @@ fn a_later_rename_in_a_catalog_fails_until_every_stage_has_moved() {
     let team = with_catalog();
     inheriting(&team, "stacks/dev/a.yaml", "2.0.0", "x=1 b=7");
     let project = team.project.commit("Take");
+    // Taking out dev's override, which the rename makes needless, hides nothing.
+    inheriting(&team, "stacks/dev/a.yaml", "2.0.0", "x=1");
     for stage in ["staging", "prod"] {
         project
             .replace("stacks/catalog/vpc.yaml", "a: 7", "b: 7")
@@ -371,4 +373,26 @@ fn a_rollback_names_an_input_that_was_tidied_away_since() {
         .take("dev", "2.0.0", "keep=1")
         .land("rollback vpc --stage dev")
         .says("were not put back: old");
+}
+
+#[test]
+fn a_rollback_keeps_both_values_of_a_stack_that_sets_both_names() {
+    let team = Team::new(Layout::Atmos, &["a?", "b?"], "a=1N");
+    team.take("dev", "2.0.0", "b=10")
+        .take("dev", "2.0.0", "a=3 b=55")
+        .land("rollback vpc --stage dev")
+        .says("were not put back: a");
+    team.has("dev", "1.0.0", "a=3 b=55");
+}
+
+#[test]
+fn an_override_file_takes_the_place_of_a_reference_to_an_output() {
+    let team = Team::new(Layout::Roots, &["id!", "vpc_id!"], "");
+    team.project
+        .write("dev/out.tf", "output \"a\" { value = module.vpc.id }\n")
+        .write(
+            "dev/override.tf",
+            "output \"a\" { value = module.vpc.vpc_id }\n",
+        );
+    team.land("promote vpc@2.0.0 --to dev");
 }
