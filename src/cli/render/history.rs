@@ -1,5 +1,7 @@
 //! The words for a step of the history, in the terminal and on the HTML page.
 
+use std::collections::HashSet;
+
 use indexmap::IndexSet;
 
 use super::or_empty;
@@ -64,21 +66,29 @@ pub fn applied(entry: &HistoryEntry, time: &str) -> String {
     }
 }
 
-/// Like [`applied`], but also mentions failures that came before the successful apply.
+/// Like [`applied`], but also mentions the failures that a successful apply has since cleared.
 pub fn applied_after_failures(entry: &HistoryEntry, time: &str) -> String {
-    match entry
-        .receipts
-        .iter()
-        .filter(|receipt| !receipt.is_success())
-        .count()
-    {
-        failures @ 1.. if entry.applies.failed == 0 => format!(
-            "{} (after {})",
-            applied(entry, time),
-            count(failures, "failure")
-        ),
-        _ => applied(entry, time),
+    let mut succeeded = HashSet::new();
+    let (mut before, mut since) = (0, 0);
+    let mut receipts = Vec::from_iter(&entry.receipts);
+    receipts.sort_by_key(|receipt| receipt.run.time);
+    for receipt in receipts {
+        if receipt.is_success() {
+            succeeded.insert(&receipt.id);
+        } else if succeeded.contains(&receipt.id) {
+            since += 1;
+        } else {
+            before += 1;
+        }
     }
+    let mut text = applied(entry, time);
+    if entry.applies.failed == 0 && before > 0 {
+        text += &format!(" (after {})", count(before, "failure"));
+    }
+    if entry.applies.failed == 0 && since > 0 {
+        text += &format!(" ({} since)", count(since, "failure"));
+    }
+    text
 }
 
 /// A table without styles.

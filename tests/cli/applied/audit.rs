@@ -44,7 +44,10 @@ fn a_period_has_its_steps_with_their_pull_requests_and_every_apply() {
     let staging = rows(&project, "--stack staging/a");
     assert_eq!(Vec::from_iter(staging.iter().map(|row| &row["to"])), [B, A]);
     assert_eq!(staging[0]["previous_stage_applied"], dev["applied"]);
-    project.vend("history").says("(after 1 failure)");
+    project
+        .vend("history")
+        .says("(after 1 failure)")
+        .omits("since)");
     project
         .vend("history --at 2024-01-15 --stack dev/a")
         .ok()
@@ -140,4 +143,16 @@ fn resolving_a_conflict_changes_only_the_files_in_conflict() {
         Vec::from_iter(changed.map(|(name, _)| name)).join("\n"),
         conflicts
     );
+}
+
+#[test]
+fn a_failure_after_the_first_success_is_not_shown_as_an_earlier_one() {
+    let project = Dir::three_stages();
+    project
+        .commit("Start")
+        .apply("--stage dev")
+        .apply("--stage dev --failed")
+        .apply("--stage dev");
+    let run = project.vend("history").ok();
+    run.says("(1 failure since)").omits("(after");
 }
