@@ -274,6 +274,14 @@ impl Timeline {
             .rfind(|receipt| receipt.is_success() && receipt.run.time <= time)
     }
 
+    /// The last apply up to some time, if that apply failed.
+    pub fn failed_by(&self, time: Timestamp) -> Option<&Receipt> {
+        let mut receipts = self.applies.iter().map(|apply| apply.receipt.as_ref());
+        receipts
+            .rfind(|receipt| receipt.run.time <= time)
+            .filter(|receipt| !receipt.is_success())
+    }
+
     /// The last apply that succeeded.
     pub fn last_applied(&self) -> Option<&Receipt> {
         self.applies

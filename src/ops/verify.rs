@@ -26,8 +26,9 @@ pub fn run(project: &Project<'_>, names: &[String]) -> Result<Vec<Verified>> {
     let lock = Lock::load(project.files(), Conflicts::Refuse)?;
     if lock.targets.is_empty() {
         project.observer.notice(
-            Diagnostic::warning(format!("{LOCK_FILE} lists nothing to verify"))
-                .hint("`vend pull` writes it"),
+            Diagnostic::warning(format!("{LOCK_FILE} lists no vendored files to verify")).hint(
+                "`vend pull` vendors files; `vend check --base` and `vend ready` check remote tags",
+            ),
         );
     }
     // The stacks are read only to look names up.

@@ -180,6 +180,10 @@ fn show_pins(context: &Context, request: &Request, time: Timestamp) -> Result<()
         );
         sheet.add_column("applied_at", pins.iter().map(|pin| exactly(pin.applied_at)));
     }
+    if pins.iter().any(|pin| pin.failed_version.is_some()) {
+        let failed = pins.iter().map(|pin| or_empty(pin.failed_version.as_ref()));
+        sheet.add_column("failed_version", failed);
+    }
     let caveat = (!has_receipts).then_some(CAVEAT);
     let document = json!({"at": time, "pins": pins, "note": caveat});
     answer(context, &sheet, caveat, &document, |page| {

@@ -19,6 +19,7 @@ use crate::history::Record;
 use crate::history::record::{Move, MoveKind};
 use crate::manifest::lock::{Conflicts, Lock};
 use crate::model::files::IgnoreRules;
+use crate::model::text::list;
 use crate::model::{
     Cause, ChangeSet, ComponentId, Diagnostic, Error, RelPath, Result, Severity, Spec, Stage,
     Version,
@@ -28,6 +29,7 @@ use crate::policy::own_files;
 use crate::project::{Project, Snapshot};
 use crate::promotion::confirm;
 use crate::promotion::verify::{Verifier, require_editable};
+use crate::receipts::unpinned;
 use crate::stacks::{self, Instance, Repin};
 use crate::vendoring::{Draft, Options, committing};
 
@@ -127,6 +129,7 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
         after.inputs(),
         &after.stacks,
     )?);
+    observer.notice_all(not_yet_applied(&snapshot, &wanted)?);
     let records = records(&after, &repins)?;
     changes.extend(project.write_history(snapshot.files, &records, &Ledgers::new(), force)?);
     project.commit(&changes)?;
@@ -138,6 +141,32 @@ pub fn run(project: &Project<'_>, request: &Request<'_>) -> Result<Outcome> {
         has_atmos: instances.iter().copied().any(stacks::is_run_by_atmos),
         changes,
     })
+}
+
+/// Warns of each stage whose receipts show older code than the code that is about to get a version.
+/// The adoption pins every stage to that one version, so `status` would show no difference.
+fn not_yet_applied(
+    snapshot: &Snapshot<'_>,
+    wanted: &BTreeMap<ComponentId, Option<Version>>,
+) -> Result<Vec<Diagnostic>> {
+    let mut warnings = Vec::new();
+    for code in unpinned::standings(snapshot, None)? {
+        let behind = code
+            .stages
+            .iter()
+            .filter(|stage| stage.changes.is_some_and(|count| count > 0));
+        let behind = list(behind.map(|stage| &stage.stage));
+        if wanted.contains_key(&code.component) && !behind.is_empty() {
+            warnings.push(
+                Diagnostic::warning(format!(
+                    "the last change to {} is not applied in {behind}, and comes with this adoption",
+                    code.folder
+                ))
+                .hint("apply the adoption in each stage, in order, and read each plan"),
+            );
+        }
+    }
+    Ok(warnings)
 }
 
 /// Makes a version of each unversioned folder that the instances run from.

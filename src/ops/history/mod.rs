@@ -9,7 +9,7 @@ pub use self::entries::{EntryKind, HistoryEntry, KnownFrom};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::history::timeline::StepOrigin;
@@ -196,11 +196,16 @@ pub struct PastPin {
     /// The version of the last apply that had succeeded by then.
     pub applied: Option<Version>,
     pub applied_at: Option<Timestamp>,
+    /// The version of the last apply by then, if that apply failed. The state may hold part of it.
+    pub failed_version: Option<Version>,
 }
 
 pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<Rows<PastPin>> {
     let snapshot = project.snapshot()?;
     let selected = select(&snapshot, request)?;
+    // Times are shown in whole seconds, so a time that is copied from the history includes its whole second.
+    let rest = SignedDuration::from_nanos(i64::from(999_999_999 - time.subsec_nanosecond()));
+    let time = time.checked_add(rest).unwrap_or(time);
     let mut pins = Vec::new();
     for ledger in &selected.ledgers {
         for timeline in &ledger.timelines {
@@ -224,6 +229,9 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<R
                     since: step.since(),
                     applied: applied.map(|receipt| receipt.version.clone()),
                     applied_at: applied.map(|receipt| receipt.run.time),
+                    failed_version: timeline
+                        .failed_by(time)
+                        .map(|receipt| receipt.version.clone()),
                 });
             }
         }

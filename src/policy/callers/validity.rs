@@ -72,7 +72,7 @@ impl InputCheck<'_> {
                     (
                         Severity::Warning,
                         "Terraform ignores that value, so check whether another input has taken \
-                         its place",
+                         its place; a shared file must keep the input for stacks that have not moved",
                     )
                 };
                 problems.push((
@@ -227,6 +227,23 @@ impl InputCheck<'_> {
                     "keep `{lost}` until every stack that reads this file has moved"
                 )),
         )
+    }
+
+    /// The problem that a shared file stops setting an input which only the new version has dropped,
+    /// while this stack stays on the old version.
+    pub fn removed_too_early(&self, before: &Caller, now: &Caller) -> Option<Diagnostic> {
+        let (lost, _) = before.inputs.iter().find(|(name, argument)| {
+            !argument.is_own && self.is_dropped(name) && !now.inputs.contains_key(*name)
+        })?;
+        let message = format!(
+            "{} stays on its version, which reads the input `{lost}`, and this change takes that \
+             input away",
+            self.instance.id
+        );
+        Some(Diagnostic::warning(message).at(&now.file).hint(format!(
+            "keep `{lost}` in the shared file until every stack has {}, or read this stack's plan",
+            self.what()
+        )))
     }
 
     /// The problem that a caller does not set an input which it must set.

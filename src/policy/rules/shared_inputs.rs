@@ -19,14 +19,14 @@ pub fn findings(facts: &Facts<'_>) -> Result<Vec<Finding>> {
     let Some(accounting) = &facts.accounting else {
         return Ok(Vec::new());
     };
-    let mut findings = early_renames(facts, accounting);
+    let mut findings = early_edits(facts, accounting);
     findings.extend(new_callers(facts, accounting));
     Ok(findings)
 }
 
-/// Finds the stacks that stay on their version, while the change gives them an input under the name
-/// that another stage's version has for it. An edit to a shared catalog or include does that.
-fn early_renames(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
+/// Finds the stacks that stay on their version, while the change renames or removes an input to suit
+/// another stage's version. An edit to a shared catalog or include does that.
+fn early_edits(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding> {
     let mut in_use: BTreeMap<_, BTreeMap<_, &Instance>> = BTreeMap::new();
     for instance in &facts.stacks.instances {
         if let Some(version) = &instance.version {
@@ -44,7 +44,7 @@ fn early_renames(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding>
             && in_use.get(&new.component).is_some_and(|all| all.len() > 1)
             && may_share(new)
     }));
-    if staying.is_empty() || !has_renamed_key(facts, accounting.base, &staying) {
+    if staying.is_empty() || !has_lost_a_key(facts, accounting.base, &staying) {
         return Vec::new();
     }
     let (before, after) = callers(facts, accounting.base, staying.iter().copied());
@@ -63,27 +63,35 @@ fn early_renames(facts: &Facts<'_>, accounting: &Accounting<'_>) -> Vec<Finding>
         {
             continue;
         }
-        let problem = in_use[&new.component].iter().find_map(|(version, other)| {
-            let check = InputCheck {
-                instance: new,
-                version,
-                old: &*surfaces.of(facts, new, own)?,
-                new: &*surfaces.of(facts, other, version)?,
-                supplied: facts.supplied_inputs,
-            };
-            check.renamed_too_early(before, now)
-        });
-        findings.extend(problem.map(|problem| Finding::new(Rule::InvalidInputs, problem).on(new)));
+        let problems = in_use[&new.component]
+            .iter()
+            .filter_map(|(version, other)| {
+                let check = InputCheck {
+                    instance: new,
+                    version,
+                    old: &*surfaces.of(facts, new, own)?,
+                    new: &*surfaces.of(facts, other, version)?,
+                    supplied: facts.supplied_inputs,
+                };
+                let renamed = check.renamed_too_early(before, now);
+                let removed =
+                    || Some((Rule::DoubtfulInputs, check.removed_too_early(before, now)?));
+                renamed
+                    .map(|problem| (Rule::InvalidInputs, problem))
+                    .or_else(removed)
+            });
+        // If several versions are in use, the most serious finding counts.
+        let worst = problems.min_by_key(|(_, problem)| problem.severity);
+        findings.extend(worst.map(|(rule, problem)| Finding::new(rule, problem).on(new)));
     }
     findings
 }
 
-/// Whether the files that the callers of `instances` may be written in have lost a key and gained a
-/// key. This is far quicker than reading every caller. Each file is counted by itself, because an
-/// override that goes from one file must not cancel out a rename in another.
-fn has_renamed_key(facts: &Facts<'_>, base: &Base<'_>, instances: &[&Matched<'_>]) -> bool {
+/// Whether the files that the callers of `instances` may be written in have lost a key. This is far
+/// quicker than reading every caller. Each file is counted by itself, because an override that is
+/// added to one file must not cancel out a removal from another.
+fn has_lost_a_key(facts: &Facts<'_>, base: &Base<'_>, instances: &[&Matched<'_>]) -> bool {
     let roots = HashSet::<_>::from_iter(instances.iter().map(|each| each.new.stack_path()));
-    let (mut has_lost, mut has_gained) = (false, false);
     for file in facts.stacks.reads.union(&base.stacks.reads) {
         if is_terraform_file(file) && !roots.contains(&file.parent()) {
             continue;
@@ -96,10 +104,11 @@ fn has_renamed_key(facts: &Facts<'_>, base: &Base<'_>, instances: &[&Matched<'_>
                 *gains.entry(key).or_default() += gain;
             }
         }
-        has_lost |= gains.values().any(|gain| *gain < 0);
-        has_gained |= gains.values().any(|gain| *gain > 0);
+        if gains.values().any(|gain| *gain < 0) {
+            return true;
+        }
     }
-    has_lost && has_gained
+    false
 }
 
 /// The words that stand before a `:` or a `=`, as the keys of YAML and HCL do.

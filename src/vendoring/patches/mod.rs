@@ -49,6 +49,18 @@ impl VersionFolder {
             .or_default()
     }
 
+    fn is_rejected(&self, draft: &Draft<'_>) -> Result<bool> {
+        // Most components have no rejection, and a pull then need not read git's history.
+        let records = draft.snapshot.records()?.of(&self.component);
+        if records.iter().all(|stored| stored.record.range().is_none()) {
+            return Ok(false);
+        }
+        let component = draft.snapshot.component_as_seen(&self.component)?;
+        Ok(component
+            .lockstep(Some(&self.version))
+            .is_rejected(&self.version))
+    }
+
     /// Fails unless the version is a single folder with a single lock entry, which a patch
     /// requires.
     pub fn require_one_target(&self, draft: &Draft<'_>) -> Result<()> {
@@ -212,6 +224,10 @@ pub fn follow(
             &folder.version,
             is_fresh,
         ) {
+            continue;
+        }
+        // A patched version is a new version, so it would bring the rejected code back.
+        if folder.is_rejected(draft)? {
             continue;
         }
         folder.require_one_target(draft)?;

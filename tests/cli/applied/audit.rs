@@ -151,8 +151,10 @@ fn a_failure_after_the_first_success_is_not_shown_as_an_earlier_one() {
     project
         .commit("Start")
         .apply("--stage dev")
-        .apply("--stage dev --failed")
-        .apply("--stage dev");
-    let run = project.vend("history").ok();
+        .apply("--stage dev --failed");
+    let at = || project.vend("history --at 2100-01-01 --stage dev").ok();
+    at().says("FAILED_VERSION");
+    let run = project.apply("--stage dev").vend("history").ok();
+    at().omits("FAILED_VERSION");
     run.says("(1 failure since)").omits("(after");
 }

@@ -29,7 +29,7 @@ const STAND_INS: [(&str, &str); 7] = [
 /// The types of the keys that no snapshot has a value for.
 const UNSEEN: [(&str, &str); 5] = [
     (
-        "applied applied_at changed component exception excepted file folder link next \
+        "applied applied_at changed component exception excepted failed_version file folder link next \
          partial_state patch pipeline repository url vendored",
         "string",
     ),

@@ -266,7 +266,8 @@ fn history_has_one_row_for_each_call_and_keeps_the_applies_from_before_an_adopti
         Vec::from_iter(rows.map(|row| row["version"].as_str().unwrap().to_owned()))
     };
     assert_eq!(in_prod(), [format!("commit:{fix}")]);
-    project.vend("adopt web@1.0.0").ok();
+    let adopted = project.vend("adopt web@1.0.0").ok();
+    adopted.says("is not applied in dev, staging,");
     project.commit("Adopt");
     assert_eq!(in_prod(), ["1.0.0"]);
     project.vend("history web").ok().says("Pager").says("adopt");

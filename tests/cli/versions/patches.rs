@@ -452,3 +452,21 @@ fn status_says_why_a_hotfix_keeps_a_stage_behind() {
         .says("vpc 1.3.0 lacks the patch")
         .omits("Nothing is owed");
 }
+
+#[test]
+fn a_patch_does_not_bring_a_rejected_version_back() {
+    let (project, _) = vendored();
+    for line in [
+        "pull vpc@1.1.0",
+        "pull vpc@1.2.0",
+        "reject vpc@1.1.0 --reason Broken",
+    ] {
+        project.vend(line).ok();
+    }
+    project.commit("Reject");
+    project.replace("components/terraform/vpc/1.0.0/main.tf", FIX.0, FIX.1);
+    let patched = project.vend("patch vpc@1.0.0 --reason Fix").ok();
+    patched.says("1.2.0+p1").omits("1.1.0+p1");
+    project.vend("pull").ok().omits("1.1.0+p1");
+    project.vend("check").ok();
+}

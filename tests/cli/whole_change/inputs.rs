@@ -396,3 +396,13 @@ fn an_override_file_takes_the_place_of_a_reference_to_an_output() {
         );
     team.land("promote vpc@2.0.0 --to dev");
 }
+
+#[test]
+fn taking_a_dropped_input_out_of_a_catalog_warns_of_the_stages_that_still_read_it() {
+    let team = with_catalog();
+    inheriting(&team, "stacks/dev/a.yaml", "2.0.0", "x=1");
+    team.project
+        .replace("stacks/catalog/vpc.yaml", "a: 7", "")
+        .vend("check --base HEAD")
+        .says("prod/a stays on its version, which reads the input `a`");
+}
