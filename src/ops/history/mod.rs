@@ -204,8 +204,11 @@ pub fn at(project: &Project<'_>, request: &Request, time: Timestamp) -> Result<R
     let snapshot = project.snapshot()?;
     let selected = select(&snapshot, request)?;
     // Times are shown in whole seconds, so a time that is copied from the history includes its whole second.
-    let rest = SignedDuration::from_nanos(i64::from(999_999_999 - time.subsec_nanosecond()));
-    let time = time.checked_add(rest).unwrap_or(time);
+    let end_of_second = time.checked_add(SignedDuration::from_nanos(999_999_999));
+    let time = match end_of_second {
+        Ok(end) if time.subsec_nanosecond() == 0 => end,
+        _ => time,
+    };
     let mut pins = Vec::new();
     for ledger in &selected.ledgers {
         for timeline in &ledger.timelines {

@@ -158,3 +158,12 @@ fn a_failure_after_the_first_success_is_not_shown_as_an_earlier_one() {
     at().omits("FAILED_VERSION");
     run.says("(1 failure since)").omits("(after");
 }
+
+#[test]
+fn a_time_that_is_copied_from_the_history_includes_its_apply() {
+    let project = Dir::three_stages();
+    project.commit("Start").apply("--stage dev");
+    let shown = rows(&project, "--stage dev")[0]["applied"].clone();
+    let line = format!("history --stage dev --at {shown} --format json");
+    assert_eq!(project.vend(&line).ok().json()["pins"][0]["applied"], A);
+}
