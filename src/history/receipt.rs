@@ -366,7 +366,7 @@ impl Receipts {
         self.last_in(stack, Receipt::is_success)
     }
 
-    /// The last receipt of a stack among those that count.
+    /// Returns the stack's newest receipt for which `counts` is true, whichever instance it is for.
     pub fn last_in(&self, stack: &str, counts: fn(&Receipt) -> bool) -> Option<&Receipt> {
         self.by_stack
             .get(stack)?

@@ -181,6 +181,13 @@ fn address(block: &Block, name: &str) -> Option<String> {
 }
 
 impl Surface {
+    /// Whether the `old` version declares an input that this version does not.
+    pub fn drops_an_input_of(&self, old: &Self) -> bool {
+        old.inputs
+            .keys()
+            .any(|name| !self.inputs.contains_key(name))
+    }
+
     pub fn read(files: &dyn Files, dir: &RelPath) -> Result<Self> {
         Self::read_nested(
             Reading {

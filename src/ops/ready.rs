@@ -108,9 +108,9 @@ fn require_stages(snapshot: &Snapshot<'_>, selection: &ApplySelection<'_>) -> Re
 
 /// Handles the remote modules whose applies cannot be ordered, so that none passes in silence.
 ///
-/// A version that vend cannot work out refuses the apply, because that version may be one that the
-/// previous stage never ran. A range, a branch, and a module that no earlier stage pins are only
-/// mentioned.
+/// If vend cannot work out a module's version, as with `?ref=${get_env("TAG")}`, this fails, because
+/// the previous stage may never have run that version. A range or a branch gets a warning, and a
+/// module that no earlier stage pins gets a note.
 fn unordered(snapshot: &Snapshot<'_>, selected: &[&Instance]) -> Result<()> {
     let mut refusals = Vec::new();
     let (mut loose, mut alone) = (Vec::new(), BTreeSet::new());

@@ -93,8 +93,10 @@ pub fn run(project: &Project<'_>, specs: &[Spec], options: Options) -> Result<Ou
         },
     )
     .map_err(|error| {
+        if error.has_cause(Cause::Unreachable) {
+            return error;
+        }
         let hint = first_pull_hint(&snapshot, &steps.updates);
-        let hint = hint.filter(|_| !error.has_cause(Cause::Unreachable));
         error.map(|problem| problem.hints(hint.clone()))
     })?;
     changes.extend(pulled.changes);

@@ -229,15 +229,25 @@ impl<'a> Lockstep<'a> {
             hotfix: self
                 .present(stage)
                 .any(|instance| instance.hotfix().is_some()),
-            waiting: coming
-                .iter()
-                .find_map(|verdict| self.wait_for(stage, verdict))
-                .or_else(|| {
-                    let mut stuck = distinct.values().filter(|_| coming.is_empty());
-                    stuck.find_map(|instance| self.wait_for_patch(instance))
-                }),
+            waiting: self.reason_to_wait(stage, distinct.into_values(), &coming),
             versions: owned(pins),
         }
+    }
+
+    /// Describes why a stage cannot take its next version yet. `coming` has the previous stage's
+    /// verdicts on the versions that the stage's `instances` could take.
+    fn reason_to_wait<'i>(
+        &self,
+        stage: &Stage,
+        mut instances: impl Iterator<Item = &'i InstanceHistory<'i>>,
+        coming: &[Verdict<'_>],
+    ) -> Option<String> {
+        if coming.is_empty() {
+            return instances.find_map(|instance| self.wait_for_patch(instance));
+        }
+        coming
+            .iter()
+            .find_map(|verdict| self.wait_for(stage, verdict))
     }
 
     /// Describes why an instance stays behind, if the previous stage's newest version lacks a patch

@@ -68,6 +68,10 @@ pub fn applied(entry: &HistoryEntry, time: &str) -> String {
 
 /// Like [`applied`], but also mentions the failures that a successful apply has since cleared.
 pub fn applied_after_failures(entry: &HistoryEntry, time: &str) -> String {
+    let mut text = applied(entry, time);
+    if entry.applies.failed > 0 {
+        return text;
+    }
     let mut succeeded = HashSet::new();
     let (mut before, mut since) = (0, 0);
     let mut receipts = Vec::from_iter(&entry.receipts);
@@ -81,11 +85,10 @@ pub fn applied_after_failures(entry: &HistoryEntry, time: &str) -> String {
             before += 1;
         }
     }
-    let mut text = applied(entry, time);
-    if entry.applies.failed == 0 && before > 0 {
+    if before > 0 {
         text += &format!(" (after {})", count(before, "failure"));
     }
-    if entry.applies.failed == 0 && since > 0 {
+    if since > 0 {
         text += &format!(" ({} since)", count(since, "failure"));
     }
     text

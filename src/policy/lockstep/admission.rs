@@ -556,7 +556,7 @@ impl<'a> Lockstep<'a> {
         (!had_exception && self.kept(stage).iter().any(leads)).then(|| {
             format!(
                 "{stage} is ahead of {previous} already; if their stacks are unrelated, \
-                         put them in separate pipelines with `layout` in vend.yaml"
+                 put them in separate pipelines with `layout` in vend.yaml"
             )
         })
     }

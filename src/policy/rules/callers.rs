@@ -65,12 +65,7 @@ pub fn of_moves(facts: &Facts<'_>) -> Result<Vec<Finding>> {
         };
         let order = Order::new(ledger, facts.pipeline, std::slice::from_ref(from));
         let going_down = order.is_newer(from, to).then_some(&order);
-        if going_down.is_none()
-            && old_surface
-                .inputs
-                .keys()
-                .any(|name| !new_surface.inputs.contains_key(name))
-        {
+        if going_down.is_none() && new_surface.drops_an_input_of(old_surface) {
             let check = InputCheck {
                 instance: matched[0].new,
                 version: to,
@@ -224,10 +219,10 @@ pub(super) fn surface(
         } else {
             instance.family()?.folder(version)
         };
-        return lock
-            .surface(files, &dir)
-            .ok()
-            .filter(|_| is_module(files, &dir));
+        if !is_module(files, &dir) {
+            return None;
+        }
+        return lock.surface(files, &dir).ok();
     }
     let locked = sources::address(instance).and_then(|address| lock.remote(address, version));
     Surface::read(

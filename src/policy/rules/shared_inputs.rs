@@ -98,8 +98,11 @@ fn has_lost_a_key(facts: &Facts<'_>, base: &Base<'_>, instances: &[&Matched<'_>]
         }
         let [old, new] = [base.files, facts.inputs.files]
             .map(|files| files.text(file).ok().flatten().unwrap_or_default());
+        if old == new {
+            continue;
+        }
         let mut gains: HashMap<&str, i64> = HashMap::new();
-        for (text, gain) in [(&old, -1), (&new, 1)].into_iter().filter(|_| old != new) {
+        for (text, gain) in [(&old, -1), (&new, 1)] {
             for key in keys(text) {
                 *gains.entry(key).or_default() += gain;
             }

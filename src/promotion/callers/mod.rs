@@ -310,7 +310,7 @@ impl Moving<'_> {
     fn drops_an_input(&self) -> bool {
         self.pair
             .surfaces()
-            .is_some_and(|(old, new)| old.inputs.keys().any(|name| !new.inputs.contains_key(name)))
+            .is_some_and(|(old, new)| new.drops_an_input_of(old))
     }
 
     fn plan(&self, direction: Direction) -> Option<InputPlan> {

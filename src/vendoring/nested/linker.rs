@@ -127,7 +127,9 @@ impl Linker {
             let observer = draft.snapshot.project.observer;
             observer.notice_all(version.path_arguments(draft, was_locked)?);
             observer.notice_all(version.newly_fixed(draft));
-            observer.notice_all(version.older_siblings(draft).filter(|_| !was_locked));
+            if !was_locked {
+                observer.notice_all(version.older_siblings(draft));
+            }
             observer.notice_all(version.warnings);
         }
         Ok(changed)
